@@ -1,0 +1,46 @@
+"""Telling whether a goal is reached, whichever way an env pays or reports it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from latent_agents.arrays import Array
+from latent_agents.envs.access import AnyEnv, call
+from latent_agents.envs.task import Task
+
+Reached = Callable[[Array, Array], Array]
+"""Maps achieved and desired goals, each ``(n, goal_size)``, to ``n`` booleans."""
+
+
+def reported_success(info: Mapping[str, Any]) -> Any:
+    """Return an info's success flag under either of its usual names, or ``None``."""
+    return info.get("is_success", info.get("success"))
+
+
+def goal_rewards(env: AnyEnv, achieved: Array, desired: Array) -> Array:
+    """Ask the env for the rewards of a batch of goal pairs, as SB3's HER does."""
+    rewards = np.asarray(call(env, "compute_reward", achieved, desired, [{} for _ in achieved]))
+    if rewards.shape != (len(achieved),):
+        raise ValueError(
+            f"compute_reward gave shape {rewards.shape} for {len(achieved)} pairs of goals. "
+            "It must give one reward a pair: reduce with axis=-1."
+        )
+    return rewards
+
+
+def infer_arrival(env: AnyEnv, task: Task) -> Reached | None:
+    """Return the env's own test of arrival, or ``None`` if it cannot be known.
+
+    A reward with two values, such as 0/1 or -1/0, is its own test. A dense one needs a preset.
+    """
+    if not task.has_goals or not call(env, "has_wrapper_attr", "compute_reward"):
+        return None
+    (goal_size,) = task.shapes["desired_goal"] or ()
+    gaps = np.concatenate([[0], np.logspace(-6, 6, 49)])[:, None] * np.ones(goal_size)
+    rewards = goal_rewards(env, np.zeros_like(gaps), gaps)
+    if len(np.unique(rewards)) == 2 and rewards[0] > rewards[-1]:
+        return lambda achieved, desired: goal_rewards(env, achieved, desired) >= rewards[0]
+    if (radius := task.preset.success_radius) is not None:
+        return lambda achieved, desired: np.linalg.norm(achieved - desired, axis=-1) <= radius
+    return None

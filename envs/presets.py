@@ -1,0 +1,62 @@
+"""What we know about tasks, looked up by env id, so that no learner has to name one."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class D4RLRules:
+    """How D4RL scores a task: 0 for the first return and 100 for the second, at one horizon."""
+
+    horizon: int
+    min_return: float
+    max_return: float
+
+    def score(self, episode_return: float) -> float:
+        """Return the normalised score."""
+        return 100 * (episode_return - self.min_return) / (self.max_return - self.min_return)
+
+
+@dataclass(frozen=True)
+class TaskPreset:
+    """Facts about a family of tasks. What is ``None`` is measured or asked of the env.
+
+    Attributes:
+        name: Shown when a run starts.
+        leg_steps: The time scale: how many steps a comfortable trip to a nearby goal takes.
+        reward_radius: Goals this close count as reached in training, which then runs on the
+            device. It is tighter than ``success_radius``, so that agents stop well inside it.
+        success_radius: The task's own rule, which a dense reward does not reveal.
+        judged_at_end: Whether success means being there at the last step, or at any.
+        d4rl: The scoring rules, if the task follows D4RL's.
+    """
+
+    name: str
+    leg_steps: int | None = None
+    reward_radius: float | None = None
+    success_radius: float | None = None
+    judged_at_end: bool = False
+    d4rl: D4RLRules | None = None
+
+
+MAZE2D = {
+    "UMaze": D4RLRules(300, 23.85, 161.86),
+    "Medium": D4RLRules(600, 13.13, 277.39),
+    "Large": D4RLRules(800, 6.7, 273.99),
+}
+
+_PRESETS = {
+    r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskPreset("point maze", 30, 0.3, 0.45),
+    **{
+        f"LatentAgents/Maze2D-{size}-v0": TaskPreset("Maze2D", 30, 0.3, 0.5, d4rl=rules)
+        for size, rules in MAZE2D.items()
+    },
+    r"AntMaze_.*": TaskPreset("ant maze", success_radius=0.45),
+    r"Fetch.*": TaskPreset("Fetch", success_radius=0.05, judged_at_end=True),
+}
+
+
+def preset_for(env_id: str | None) -> TaskPreset:
+    """Return the preset of an env id, or one that states nothing."""
+    matches = (preset for ids, preset in _PRESETS.items() if re.fullmatch(ids, env_id or ""))
+    return next(matches, TaskPreset("unknown task, measured from its own data"))

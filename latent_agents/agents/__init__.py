@@ -1,0 +1,1 @@
+"""Agents with SB3's verbs: learn, predict, save and load."""

@@ -1,0 +1,1 @@
+"""L3P: DDPG with hindsight replay that also learns landmarks."""

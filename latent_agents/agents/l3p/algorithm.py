@@ -1,0 +1,328 @@
+"""L3P: "World Model as a Graph: Learning Latent Landmarks for Planning" (Zhang et al., 2021)."""
+
+import math
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import DDPG
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn, Schedule
+from stable_baselines3.common.vec_env import VecEnv
+
+from latent_agents.agents.l3p import files
+from latent_agents.agents.l3p.behaviour import Behaviour, FrontierBehaviour, PaperBehaviour
+from latent_agents.agents.l3p.config import L3P_PRESETS, L3PConfig
+from latent_agents.agents.l3p.graphs import build_graph
+from latent_agents.agents.l3p.learner import LandmarkNetworks, Learner
+from latent_agents.agents.l3p.policy import L3PPolicy
+from latent_agents.agents.l3p.replay import HindsightReplay
+from latent_agents.agents.l3p.training_env import TrainingEnv
+from latent_agents.arrays import Array
+from latent_agents.envs.access import EnvSource
+from latent_agents.envs.task import Task
+from latent_agents.landmarks.config import PLANNER_PRESETS
+from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.landmarks.reachability import measure_stride, state_of
+from latent_agents.storage import PathLike
+from latent_agents.training.presets import choose
+from latent_agents.training.seeding import draw_seed, seeded_torch
+from latent_agents.wrappers.landmark_subgoal import LandmarkSubgoalWrapper
+
+_VISITED = 20_000  # Stored steps among which landmarks are chosen.
+_CHECKPOINT_STEPS = 12_800
+_PAPER_TEMPORARY_NODES = 150
+_PAPER_WARM_UP = 5  # The paper plans in training after this many times learning_starts.
+
+
+class L3P(DDPG):
+    """DDPG with hindsight replay and a step-counting critic, which also learns landmarks.
+
+    Training runs in rounds of whole episodes. Each begins by resetting all envs and generators
+    from the seed and the step count, so a checkpoint taken there resumes exactly.
+
+    Args:
+        policy: ``"MultiInputPolicy"``.
+        env: A goal env with a sparse reward, its id, a function that makes one, or a ``VecEnv``.
+        preset: ``"default"``, ``"paper"`` or an ``L3PConfig``.
+        learning_rate: A number, or an SB3 schedule.
+        train_freq: As in SB3. It and ``gradient_steps`` replace ``steps_per_update``.
+        gradient_steps: As in SB3.
+        action_noise: Added to L3P's own exploration noise.
+        policy_kwargs: ``net_arch`` and ``activation_fn``, as in SB3.
+        tensorboard_log: A folder for TensorBoard logs.
+        verbose: 1 prints the task's preset and SB3's logs.
+        seed: Decides all of training. The global generators are left alone.
+        device: Where updates run.
+        **settings: Any field of ``L3PConfig``, such as ``n_envs``, ``batch_size`` or ``gamma``.
+    """
+
+    policy_aliases: ClassVar[dict[str, Any]] = {"MultiInputPolicy": L3PPolicy}
+    policy: L3PPolicy
+    replay_buffer: HindsightReplay
+
+    def __init__(
+        self,
+        policy: str | type[L3PPolicy],
+        env: "EnvSource | Task",
+        learning_rate: float | Schedule | None = None,
+        *,
+        preset: str | L3PConfig = "default",
+        train_freq: int | tuple[int, str] | None = None,
+        gradient_steps: int | None = None,
+        action_noise: ActionNoise | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        tensorboard_log: str | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: torch.device | str = "auto",
+        **settings: Any,
+    ) -> None:
+        if learning_rate is not None:
+            settings["learning_rate"] = (
+                learning_rate(1) if callable(learning_rate) else learning_rate
+            )
+        config = choose(L3P_PRESETS, preset, settings)
+        if policy not in ("MultiInputPolicy", L3PPolicy):
+            raise ValueError(f'L3P works on goal envs, with "MultiInputPolicy", not {policy!r}.')
+        self._training = None if isinstance(env, Task) else TrainingEnv.of(env, config.n_envs)
+        self.task = env if isinstance(env, Task) else self._training.task
+        n_envs = self._training.envs.num_envs if self._training else config.n_envs
+        self.config = config = replace(config, n_envs=n_envs).at_time_scale(self.task.leg_steps)
+        per_rollout = math.lcm(n_envs, config.steps_per_update)
+        super().__init__(
+            policy,
+            self._training and self._training.envs,
+            learning_rate or config.learning_rate,
+            config.buffer_size,
+            config.learning_starts,
+            config.batch_size,
+            config.tau,
+            config.gamma,
+            train_freq or (1 if gradient_steps else per_rollout // n_envs),
+            gradient_steps or (1 if train_freq else per_rollout // config.steps_per_update),
+            action_noise,
+            tensorboard_log=tensorboard_log,
+            policy_kwargs={"net_arch": list(config.net_arch), **files.plain(policy_kwargs or {})},
+            verbose=verbose,
+            seed=draw_seed(np.random.default_rng()) if seed is None else seed,
+            device=device,
+            _init_setup_model=False,
+        )
+        self.observation_space, self.action_space = (
+            self.task.observation_space,
+            self.task.action_space,
+        )
+        self.n_envs = n_envs
+        self._planner: LandmarkPlanner | None = None
+        self._checkpoint: PathLike | None = None
+        self._round_began: int | None = None
+        self._fitted_at = 0
+        self._setup_model()
+        if verbose:
+            print(f"Task preset: {self.task.preset.name} (legs of {config.leg_steps} steps)")
+
+    @property
+    def planner(self) -> LandmarkPlanner:
+        """The latest planner. It is a snapshot: further training does not change it."""
+        if self._planner is None:
+            raise RuntimeError(
+                "This model has no landmarks yet. Call learn() for more than learning_starts "
+                f"({self.learning_starts}) steps."
+            )
+        return self._planner
+
+    def wrap(self, env: gym.Env[Any, Any]) -> LandmarkSubgoalWrapper:
+        """Return ``env`` under this model's planner."""
+        return LandmarkSubgoalWrapper(env, self.planner)
+
+    def fit_planner(
+        self, preset: Any = "default", seed: int = 0, **settings: Any
+    ) -> LandmarkPlanner:
+        """Return another planner on this model's networks and replay, leaving the model as it is.
+
+        Args:
+            preset: ``"default"``, ``"paper"``, ``"sorb"``, ``"mss"``, ``"sgm"`` or a config.
+            seed: Decides which stored states are used.
+            **settings: Any field of ``PlannerConfig``, such as ``max_edge``.
+        """
+        config = choose(PLANNER_PRESETS, preset, settings)
+        if not (self._n_updates and self._has_experience()):
+            raise RuntimeError("Fitting needs replay: call learn() or load a checkpoint first.")
+        visited = self.replay_buffer.visited(_VISITED, np.random.default_rng(seed))
+        return LandmarkPlanner(build_graph(config, self.policy, self.networks, visited), self.task)
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str = "L3P",
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+        *,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Train as SB3 does, then fit the landmarks a last time.
+
+        ``checkpoint`` names a file that is replaced as training goes. To resume, load it with the
+        env and learn the remaining steps with ``reset_num_timesteps=False``.
+        """
+        if self._training is None:
+            raise RuntimeError("This model was loaded without an env. Use load(path, env=...).")
+        self._checkpoint = checkpoint
+        self._checkpointed_at = 0 if reset_num_timesteps else self.num_timesteps
+        if reset_num_timesteps or self._last_obs is None:
+            self._round_began = None
+        arguments = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
+        super().learn(total_timesteps, *arguments)
+        if self._n_updates and self._has_experience():
+            self._planner = self.fit_planner(self.config.planner, draw_seed(self._rng))
+        return self
+
+    def train(self, gradient_steps: int, batch_size: int = 0) -> None:
+        """Update all networks ``gradient_steps`` times, on batches of the configured size."""
+        if not self._has_experience():
+            return
+        if self._n_updates == 0:
+            self._measure_units()
+            self._refit()
+        rate = self.lr_schedule(self._current_progress_remaining)
+        losses = self.learner.update(self._n_updates, gradient_steps, rate)
+        self._n_updates += gradient_steps
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/learning_rate", rate)
+        for name, loss in losses.items():
+            self.logger.record_mean(f"train/{name}_loss", loss)
+
+    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> RolloutReturn:  # type: ignore[override]
+        """Begin a round or refit the landmarks when either is due, then collect as SB3 does."""
+        episodes = self.n_envs * (self.task.time_limit or 1000)
+        round_steps = math.ceil(self.config.refit_every / episodes) * episodes
+        if self._round_began is None or self.num_timesteps - self._round_began >= round_steps:
+            self._begin_round(env)
+        elif self.config.exploration == "frontier" and (
+            self.num_timesteps - self._fitted_at >= self.config.refit_every
+        ):
+            self._refit()
+        return super().collect_rollouts(env, *args, **kwargs)
+
+    def save(self, path: PathLike, *, half: bool = False) -> None:  # type: ignore[override]
+        """Write the networks and the planner to ``path``, in fp16 if ``half``."""
+        files.to_file(self, with_training=False).write(path, half=half)
+
+    @classmethod
+    def load(  # type: ignore[override]
+        cls, path: PathLike, env: "EnvSource | None" = None, device: Any = "auto", **kwargs: Any
+    ) -> Self:
+        """Read a saved model, a checkpoint or a shipped model. Only training needs ``env``."""
+        return files.from_file(cls, path, env, device=device, **kwargs)
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Go on training in another env of the same task, with as many copies."""
+        training = TrainingEnv.of(env, self.n_envs)
+        self.task.check_matches(training.task, "This model")
+        super().set_env(training.envs, force_reset)
+        if self._training is None:
+            self._set_up_training(training)
+        self.replay_buffer.env, self._training = training.envs, training
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Set the seed from which later rounds draw theirs."""
+        self.seed = self.seed if seed is None else seed
+
+    def _setup_model(self) -> None:
+        config = self.config
+        self._setup_lr_schedule()
+        self._convert_train_freq()
+        self._rng = np.random.default_rng(self.seed)
+        with seeded_torch(self._rng):
+            self.policy = L3PPolicy(
+                self.observation_space,
+                self.action_space,
+                self.lr_schedule,
+                gamma=self.gamma,
+                leg_steps=config.leg_steps,
+                raw_inputs=config.raw_inputs,
+                **self.policy_kwargs,
+            ).to(self.device)
+            self.networks = LandmarkNetworks(self.policy, config).to(self.device)
+        self._create_aliases()
+        if self._training:
+            self._set_up_training(self._training)
+
+    def _set_up_training(self, training: TrainingEnv) -> None:
+        self.replay_buffer = HindsightReplay(
+            training.envs, self.config, self.device, training.reached, training.reward_radius
+        )
+        self.learner = Learner(self.policy, self.networks, self.replay_buffer, self.config)
+
+    def _has_experience(self) -> bool:
+        return self._training is not None and self.replay_buffer.transitions >= self.learning_starts
+
+    def _measure_units(self) -> None:
+        seen = self.replay_buffer.visited(_VISITED, self._rng)
+        goals, features = seen["achieved_goal"], self.policy.features
+        moves = self.replay_buffer.displacements(features.leg_steps)
+        stride = measure_stride(moves, np.concatenate([goals, seen["desired_goal"]]))
+        features.measure(stride, goals, state_of(seen))
+        self.networks.distance.features.measure(stride, goals)
+        if not self.config.raw_inputs:
+            self.networks.autoencoder.units.load_state_dict(features.strides.state_dict())
+
+    def _begin_round(self, env: VecEnv) -> None:
+        assert self._training is not None and self.seed is not None
+        self.replay_buffer.end_episodes()
+        if self._checkpoint and self.num_timesteps - self._checkpointed_at >= _CHECKPOINT_STEPS:
+            files.to_file(self, with_training=True).write(self._checkpoint)
+            self._checkpointed_at = self.num_timesteps
+        self._round_began = self.num_timesteps
+        self._rng = rng = np.random.default_rng([self.seed, self.num_timesteps, self._n_updates])
+        self.learner.generator.manual_seed(draw_seed(rng))
+        env.seed(draw_seed(rng))
+        self._last_obs, self._starting = env.reset(), np.ones(self.n_envs, dtype=bool)
+        kind = FrontierBehaviour if self.config.exploration == "frontier" else PaperBehaviour
+        self._behaviour: Behaviour = kind(
+            self.policy, self.config, self.n_envs, self._training.reached, rng
+        )
+        self._fitted_at = self.num_timesteps
+        if self._n_updates:
+            self._refit()
+
+    def _refit(self) -> None:
+        """Fit the landmarks, once the networks have learned something, and explore by them."""
+        self._fitted_at, config, graph = self.num_timesteps, self.config, None
+        if not self._has_experience():
+            if self._planner is not None:  # Loaded without replay: refill it by the saved routes.
+                self._behaviour.inform(self._planner.landmarks, self._planner.graph)
+            return
+        visited = self.replay_buffer.visited(_VISITED, self._rng)
+        parts = self.policy, self.networks, visited
+        if self._n_updates:
+            self._planner = LandmarkPlanner(build_graph(config.planner, *parts), self.task)
+            if config.exploration == "frontier":
+                graph = self._planner.graph
+            elif self.replay_buffer.transitions >= _PAPER_WARM_UP * self.learning_starts:
+                graph = build_graph(config.planner, *parts, _PAPER_TEMPORARY_NODES)
+            self.logger.record("train/landmarks", len(self._planner.landmarks))
+        self._behaviour.inform(visited["achieved_goal"], graph)
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[Array, Array]:
+        assert isinstance(self._last_obs, dict) and isinstance(self.action_space, spaces.Box)
+        actions = self._behaviour.act(self._last_obs, self._starting)
+        actions = actions.reshape(n_envs, *self.action_space.shape)
+        if action_noise is not None:
+            actions = (actions + action_noise()).clip(-1, 1)
+        return self.policy.unscale_action(actions).astype(self.action_space.dtype), actions
+
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Array | None = None) -> None:
+        assert dones is not None
+        self._starting = dones
+        for row in np.flatnonzero(dones):
+            infos[row].setdefault("is_success", infos[row].get("success"))
+        super()._update_info_buffer(infos, dones)

@@ -1,0 +1,107 @@
+"""How L3P acts while it collects experience."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+
+from latent_agents.agents.l3p.config import L3PConfig
+from latent_agents.agents.l3p.policy import L3PPolicy
+from latent_agents.arrays import Array, Batch
+from latent_agents.envs.arrival import Reached
+from latent_agents.landmarks.exploration import Explorer
+from latent_agents.landmarks.follower import Follower
+from latent_agents.landmarks.graph import LandmarkGraph
+from latent_agents.landmarks.guide import start_follower
+from latent_agents.landmarks.reachability import state_of
+from latent_agents.training.seeding import draw_seed
+
+_TASK_GOAL_SHARE = 0.3  # Of episodes, those that begin with a journey to the task's own goal.
+
+
+class Behaviour(ABC):
+    """Chooses actions in [-1, 1] for a batch of envs: random ones until ``inform`` is called."""
+
+    def __init__(
+        self,
+        policy: L3PPolicy,
+        config: L3PConfig,
+        n_envs: int,
+        reached: Reached,
+        rng: np.random.Generator,
+    ) -> None:
+        self._policy, self._config, self._reached, self._rng = policy, config, reached, rng
+        self._rows = np.arange(n_envs)
+        self._shape = (n_envs, int(np.prod(policy.action_space.shape or ())))
+        self._steps, self._informed = 0, False
+
+    def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
+        """Take in the goals visited so far and the newest graph, if there is one."""
+        self._informed = True
+
+    def act(self, observation: Batch, starting: Array) -> Array:
+        """Return the next actions, given which envs have just been reset."""
+        if self._steps % (self._config.noise_steps or 1) == 0:
+            self._noise = self._rng.normal(0, self._config.noise, self._shape)
+            self._uniform = self._rng.uniform(-1, 1, self._shape)
+            self._use_uniform = self._rng.random((self._shape[0], 1)) < self._config.random_share
+        self._steps += 1
+        if not self._informed:
+            return self._uniform
+        goals, noisy = self._aim(observation, self._rows[starting])
+        inputs = (observation["achieved_goal"], goals, state_of(observation))
+        with torch.inference_mode():
+            device = self._policy.features.frequencies.device
+            tensors = (torch.as_tensor(x, dtype=torch.float32, device=device) for x in inputs)
+            actions = self._policy.actor.mu(self._policy.features(*tensors)).numpy(force=True)
+        exploring = np.where(self._use_uniform, self._uniform, (actions + self._noise).clip(-1, 1))
+        return np.where(noisy[:, None], exploring, actions)
+
+    @abstractmethod
+    def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
+        """Return each env's goal, and whether its action gets noise."""
+
+
+class FrontierBehaviour(Behaviour):
+    """Practises short trips, and follows landmarks to where it has been least."""
+
+    def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
+        """Take in the goals visited so far and the newest graph, if there is one."""
+        if not self._informed:
+            features = self._policy.features
+            stride = features.strides.std.numpy(force=True)
+            self._explorer = Explorer(len(self._rows), stride, features.leg_steps, self._rng)
+        self._explorer.update(visited, graph)
+        super().inform(visited, graph)
+
+    def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
+        explorer = self._explorer
+        arrived = self._reached(observation["achieved_goal"], explorer.targets)
+        if len(starting):
+            arrived[starting] = False
+            explorer.restart(starting)
+            sent = starting[self._rng.random(len(starting)) < _TASK_GOAL_SHARE]
+            explorer.send(sent, observation["desired_goal"][sent])
+        return explorer.goals(observation, arrived), np.ones(len(self._rows), dtype=bool)
+
+
+class PaperBehaviour(Behaviour):
+    """Tosses a coin at each step: the planner's subgoal, or the task's goal with noise."""
+
+    _follower: Follower | None = None
+
+    def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
+        """Take in the newest graph, if there is one."""
+        if graph is not None:
+            self._follower = start_follower(graph, len(self._rows))
+            self._follower.reset(self._rows, [draw_seed(self._rng) for _ in self._rows])
+        super().inform(visited, graph)
+
+    def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
+        goals, planned = observation["desired_goal"].copy(), np.zeros(len(self._rows), dtype=bool)
+        if self._follower is not None:
+            self._follower.reset(starting, [None] * len(starting))
+            planned = self._rng.random(len(self._rows)) < 0.5
+            seen = {key: part[planned] for key, part in observation.items()}
+            goals[planned] = self._follower.subgoals(self._rows[planned], seen)
+        return goals, ~planned

@@ -1,0 +1,120 @@
+"""Settings of L3P. The defaults need no tuning; ``"paper"`` is the method as published."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self
+
+from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
+
+
+@dataclass(frozen=True)
+class L3PConfig:
+    """How L3P collects experience and learns from it."""
+
+    n_envs: int = 16
+    """Copies to run, when given a plain env."""
+    net_arch: tuple[int, ...] = (128, 128, 128)
+    """Hidden layers of the actor and of the critic D."""
+    learning_rate: float = 1e-3
+    """Of the actor, D and the goal distance V."""
+    batch_size: int = 256
+    """Transitions per update."""
+    buffer_size: int = 1_000_000
+    """Transitions kept for replay."""
+    learning_starts: int = 6_400
+    """Steps of random actions, from which the units of goals and states are measured."""
+    steps_per_update: int = 16
+    """Env steps per update of the actor and D."""
+    updates_per_landmark_update: int = 8
+    """Updates of the actor and D per update of V and the auto-encoder."""
+    tau: float = 0.05
+    """How far the target networks move in an update."""
+    leg_steps: int | None = None
+    """The time scale, by default the task's. It sets the next three where they are left open."""
+    gamma: float | None = None
+    """The discount: 1 - 0.6 / leg_steps."""
+    window: int | None = None
+    """Hindsight goals lie at most this many steps ahead: two legs."""
+    noise_steps: int | None = None
+    """Steps for which one draw of action noise is held: a quarter of a leg."""
+    future_share: float = 0.65
+    """Of replayed goals, the share that were really reached later on."""
+    nearby_share: float = 0.3
+    """The share drawn at random around the agent. The rest are the task's own."""
+    noise: float = 0.3
+    """The standard deviation of action noise, for actions scaled to [-1, 1]."""
+    random_share: float = 0.1
+    """The share of exploring actions that are uniformly random."""
+    action_penalty: float = 0.0
+    """The weight of squared actions in the actor's loss."""
+    saturation_penalty: float = 0.003
+    """The same before the tanh, which keeps the actor from saturating."""
+    raw_inputs: bool = False
+    """Give the networks unscaled states and goals, and no prior on distance."""
+    exploration: Literal["frontier", "paper"] = "frontier"
+    """Trips nearby and journeys to rare landmarks; or the task's goal, planned half the time."""
+    refit_every: int = 12_800
+    """Env steps between fits of the landmarks."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """Of updates. auto is bf16 on CPUs that have it."""
+    planner: PlannerConfig = field(default_factory=PlannerConfig)
+    """How landmarks are chosen, searched and followed."""
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            lowest = 1 if setting.type in (int, int | None) else 0
+            if isinstance(value, int | float) and not value >= lowest:
+                raise ValueError(f"{setting.name} must be at least {lowest}, got {value}.")
+        if self.gamma is not None and not 0 < self.gamma < 1:
+            raise ValueError(f"gamma must lie strictly between 0 and 1, got {self.gamma}.")
+        if self.future_share + self.nearby_share > 1:
+            raise ValueError("future_share and nearby_share must add up to at most 1.")
+        if self.buffer_size < max(self.learning_starts, 2 * self.n_envs):
+            raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
+        if self.exploration not in ("frontier", "paper"):
+            raise ValueError(f"exploration must be frontier or paper, got {self.exploration!r}.")
+
+    def at_time_scale(self, leg_steps: int) -> Self:
+        """Fill in the settings that were left to the task's time scale."""
+        leg_steps = self.leg_steps or leg_steps
+        return replace(
+            self,
+            leg_steps=leg_steps,
+            gamma=self.gamma or 1 - 0.6 / leg_steps,
+            window=self.window or 2 * leg_steps,
+            noise_steps=self.noise_steps or max(1, round(leg_steps / 4)),
+        )
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        """Invert ``dataclasses.asdict``."""
+        planner = PlannerConfig(**values["planner"])
+        return cls(**{**values, "net_arch": tuple(values["net_arch"]), "planner": planner})
+
+
+L3P_PRESETS = {
+    "default": L3PConfig(),
+    "paper": L3PConfig(
+        n_envs=1,
+        net_arch=(256, 256, 256),
+        learning_rate=2e-4,
+        batch_size=512,
+        learning_starts=20_000,
+        steps_per_update=2,
+        updates_per_landmark_update=1,
+        tau=0.0005,
+        gamma=0.98,
+        window=80,
+        noise_steps=1,
+        future_share=0.85,
+        nearby_share=0.0,
+        noise=0.2,
+        random_share=0.2,
+        action_penalty=0.5,
+        saturation_penalty=0.0,
+        raw_inputs=True,
+        exploration="paper",
+        refit_every=200,
+        planner=PLANNER_PRESETS["paper"],
+    ),
+}

@@ -1,0 +1,145 @@
+"""L3P's four losses: the critic D, the actor, the goal distance V and the auto-encoder."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from latent_agents.agents.l3p.config import L3PConfig
+from latent_agents.agents.l3p.policy import L3PPolicy
+from latent_agents.agents.l3p.replay import HindsightReplay
+from latent_agents.arrays import Array
+from latent_agents.landmarks.latent import AutoEncoder
+from latent_agents.landmarks.reachability import GoalDistance
+from latent_agents.training.update import Objective, UpdateStep, move_towards
+
+_LONGEST_LEGS = 4  # Q is flat beyond this, so larger values of D are noise.
+
+
+class LandmarkNetworks(nn.Module):
+    """What L3P learns beside the policy."""
+
+    def __init__(self, policy: L3PPolicy, config: L3PConfig) -> None:
+        super().__init__()
+        features = {**policy.features.settings, "state_size": 0}
+        hidden = config.net_arch if config.raw_inputs else config.net_arch[:2]
+        self.distance = GoalDistance(features, hidden)
+        self.autoencoder = AutoEncoder(features["goal_size"])
+
+
+class _PolicyBatch(NamedTuple):
+    before: Tensor
+    after: Tensor
+    actions: Tensor
+    reached: Tensor
+    failed: Tensor
+
+
+class _LandmarkBatch(NamedTuple):
+    pairs: Tensor  # The position and the goal, shape (2, batch, goal_size).
+    features: Tensor  # V's inputs: from the next position to the goal.
+    steps: Tensor  # D for the stored action.
+    pair_steps: Tensor  # V between the pair, averaged over both ways.
+
+
+class Learner:
+    """Updates all networks from replay."""
+
+    def __init__(
+        self,
+        policy: L3PPolicy,
+        networks: LandmarkNetworks,
+        replay: HindsightReplay,
+        config: L3PConfig,
+    ) -> None:
+        self._policy, self._networks, self._replay, self._config = policy, networks, replay, config
+        self.batch_size = config.batch_size
+        self.generator = torch.Generator(policy.device)
+        self._logits = policy.actor.mu[:-1]
+        online = [*policy.actor.parameters(), *policy.critic.parameters()]
+        targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
+        on_device = replay.reward_radius is not None
+        # Learning rates are factors here: ``update`` is told the rate.
+        self.policy_step = UpdateStep(
+            self._policy_batch,
+            {
+                "critic": Objective(self._critic_loss, policy.critic.parameters(), 1.0),
+                "actor": Objective(self._actor_loss, policy.actor.parameters(), 1.0),
+            },
+            self.generator,
+            after=lambda: move_towards(targets, online, config.tau),
+            precision=config.precision,
+            capture=on_device,
+        )
+        self.landmark_step = UpdateStep(
+            self._landmark_batch,
+            {
+                "distance": Objective(self._distance_loss, networks.distance.parameters(), 1.0),
+                "autoencoder": Objective(self._latent_loss, networks.autoencoder.parameters(), 1.5),
+            },
+            self.generator,
+            precision=config.precision,
+            capture=on_device,
+        )
+
+    def update(self, done: int, updates: int, learning_rate: float) -> dict[str, float]:
+        """Make ``updates`` more updates after ``done``, and return the mean losses."""
+        losses = self.policy_step.run(updates, schedule=lambda _: learning_rate)
+        every = self._config.updates_per_landmark_update
+        if due := (done + updates) // every - done // every:
+            losses |= self.landmark_step.run(due, schedule=lambda _: learning_rate)
+        return losses
+
+    def state_arrays(self) -> dict[str, Array]:
+        """Return the optimisers' state, for a checkpoint."""
+        return self.policy_step.state_arrays() | self.landmark_step.state_arrays()
+
+    def load_state_arrays(self, arrays: dict[str, Array]) -> None:
+        """Restore ``state_arrays``."""
+        self.policy_step.load_state_arrays(arrays)
+        self.landmark_step.load_state_arrays(arrays)
+
+    def _policy_batch(self) -> _PolicyBatch:
+        features = self._policy.features
+        drawn = self._replay.draw(self.batch_size, features.strides.std, self.generator)
+        before, after = features(drawn.positions, drawn.goals.expand(2, -1, -1), drawn.states)
+        return _PolicyBatch(before, after, drawn.actions, drawn.reached, drawn.failed)
+
+    def _critic_loss(self, batch: _PolicyBatch) -> Tensor:
+        policy, gamma = self._policy, self._policy.critic.gamma
+        with torch.no_grad():
+            onward = policy.critic_target.value(batch.after, policy.actor_target.mu(batch.after))
+            worst = -1 / (1 - gamma)
+            onward.masked_fill_(batch.failed, worst)
+            target = (gamma * onward + batch.reached - 1).clamp_(worst, 0)
+        return nn.functional.mse_loss(policy.critic.value(batch.before, batch.actions), target)
+
+    def _actor_loss(self, batch: _PolicyBatch) -> Tensor:
+        logits = self._logits(batch.before).float()
+        actions = logits.tanh()
+        loss = -self._policy.critic.value(batch.before, actions).mean()
+        if weight := self._config.action_penalty:
+            loss = loss + weight * actions.square().mean()
+        if weight := self._config.saturation_penalty:
+            loss = loss + weight * logits.square().mean()
+        return loss
+
+    def _landmark_batch(self) -> _LandmarkBatch:
+        features, distance = self._policy.features, self._networks.distance
+        drawn = self._replay.draw(self.batch_size, features.strides.std, self.generator)
+        before = features(drawn.positions[0], drawn.goals, drawn.states[0])
+        steps = self._policy.critic.steps(before, drawn.actions)
+        if not self._config.raw_inputs:
+            steps.clamp_(0, _LONGEST_LEGS * features.leg_steps)
+        pairs = torch.stack([drawn.positions[0], drawn.goals])
+        pair_steps = distance(pairs, pairs.flip(0)).mean(0)
+        return _LandmarkBatch(
+            pairs, distance.features(drawn.positions[1], drawn.goals), steps, pair_steps
+        )
+
+    def _distance_loss(self, batch: _LandmarkBatch) -> Tensor:
+        estimate = self._networks.distance.from_features(batch.features)
+        return nn.functional.mse_loss(estimate, batch.steps)
+
+    def _latent_loss(self, batch: _LandmarkBatch) -> Tensor:
+        return self._networks.autoencoder.loss(batch.pairs, batch.pair_steps)

@@ -1,0 +1,118 @@
+"""SB3's DDPG policy, with a critic whose output counts steps."""
+
+import math
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import ContinuousCritic
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.td3.policies import MultiInputPolicy
+from torch import Tensor
+
+from latent_agents.landmarks.reachability import Features, StateDistance
+from latent_agents.training.networks import from_arrays, to_arrays
+
+
+def steps_to_value(steps: Tensor, gamma: float) -> Tensor:
+    """Return the discounted sum of a reward of -1 for each of ``steps`` steps."""
+    return torch.expm1(steps * math.log(gamma)) / (1 - gamma)
+
+
+def state_keys(space: spaces.Dict) -> list[str]:
+    """Return the keys of all but the goals, in the order in which networks read them."""
+    return sorted(space.keys() - {"achieved_goal", "desired_goal"})
+
+
+class GoalExtractor(BaseFeaturesExtractor):
+    """``Features`` of a dict observation."""
+
+    def __init__(self, observation_space: spaces.Dict, leg_steps: int, raw: bool) -> None:
+        keys = state_keys(observation_space)
+        state_size = sum(spaces.flatdim(observation_space[key]) for key in keys)
+        goal_size = spaces.flatdim(observation_space["desired_goal"])
+        features = Features(state_size, goal_size, leg_steps, raw)
+        super().__init__(observation_space, features.size)
+        self.features, self._keys = features, keys
+
+    def forward(self, observation: dict[str, Tensor]) -> Tensor:
+        """Return the features, shape ``(batch, features_dim)``."""
+        states = torch.cat([observation[key].flatten(1) for key in self._keys], 1)
+        return self.features(observation["achieved_goal"], observation["desired_goal"], states)
+
+
+class StepCritic(ContinuousCritic):
+    """L3P's D: the steps still needed after an action. SB3 sees the Q that they amount to."""
+
+    features_extractor: GoalExtractor
+
+    def __init__(self, gamma: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.gamma = gamma
+
+    def steps(self, features: Tensor, actions: Tensor) -> Tensor:
+        """Return D, shape ``(batch,)``."""
+        output = self.q_networks[0](torch.cat([features, actions], 1))
+        return self.features_extractor.features.to_steps(features, output)
+
+    def value(self, features: Tensor, actions: Tensor) -> Tensor:
+        """Return Q, shape ``(batch,)``."""
+        return steps_to_value(self.steps(features, actions), self.gamma)
+
+    def q1_forward(self, obs: Any, actions: Tensor) -> Tensor:
+        """Return Q for observations, shape ``(batch, 1)``."""
+        return self.value(self.extract_features(obs, self.features_extractor), actions)[:, None]
+
+    def forward(self, obs: Any, actions: Tensor) -> tuple[Tensor, ...]:
+        """Return Q as SB3's tuple of critics."""
+        return (self.q1_forward(obs, actions),)
+
+
+class L3PPolicy(MultiInputPolicy):
+    """An actor, a ``StepCritic`` and their targets, all on one set of fixed features."""
+
+    critic: StepCritic
+    critic_target: StepCritic
+
+    def __init__(
+        self, *args: Any, gamma: float, leg_steps: int, raw_inputs: bool, **kwargs: Any
+    ) -> None:
+        self._critic_gamma = gamma
+        extractor_kwargs = {"leg_steps": leg_steps, "raw": raw_inputs}
+        super().__init__(
+            *args,
+            features_extractor_class=GoalExtractor,
+            features_extractor_kwargs=extractor_kwargs,
+            **kwargs,
+        )
+        for network in self.modules():
+            if isinstance(network, torch.nn.ReLU):
+                network.inplace = True
+
+    @property
+    def features(self) -> Features:
+        """What all four networks read."""
+        return self.critic.features_extractor.features
+
+    def make_features_extractor(self) -> BaseFeaturesExtractor:
+        """Return the one extractor, which has nothing to train."""
+        if self.features_extractor is None:
+            self.features_extractor = super().make_features_extractor()
+        return self.features_extractor
+
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> StepCritic:
+        """Build a critic that counts steps."""
+        kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)
+        return StepCritic(self._critic_gamma, **kwargs).to(self.device)
+
+    def state_distance(self) -> StateDistance:
+        """Return a frozen copy of the actor and D for a planner."""
+        arrays = (
+            to_arrays(self.features, "features.")
+            | to_arrays(self.actor.mu, "actor.")
+            | to_arrays(self.critic.q_networks[0], "critic.")
+        )
+        layers = self.actor_kwargs["net_arch"], self.critic_kwargs["net_arch"]
+        action_size = spaces.flatdim(self.action_space)
+        settings = self.features.settings, action_size, *layers, self.activation_fn.__name__
+        return from_arrays(lambda: StateDistance(*settings), arrays)  # type: ignore[arg-type]

@@ -1,0 +1,181 @@
+"""Hindsight replay whose batches are drawn and relabelled on the training device."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.her import HerReplayBuffer
+from torch import Tensor
+
+from latent_agents.agents.l3p.config import L3PConfig
+from latent_agents.arrays import Array, Batch
+from latent_agents.envs.arrival import Reached
+from latent_agents.landmarks.reachability import state_of
+
+_OPEN = 2**62  # The last step of an episode that has not ended.
+_NEARBY_STRIDES = 1.5
+
+
+class Transitions(NamedTuple):
+    """A relabelled batch. Positions and states have a first axis of 2: before and after."""
+
+    positions: Tensor
+    states: Tensor
+    goals: Tensor
+    actions: Tensor
+    reached: Tensor
+    failed: Tensor
+
+
+class HindsightReplay(HerReplayBuffer):
+    """SB3's HER buffer, plus a table on the device that ``draw`` samples in constant time.
+
+    Unlike ``sample``, ``draw`` keeps hindsight goals within a window, adds random goals nearby,
+    uses episodes that are still running, and judges every goal afresh, so any reward scale works.
+
+    Args:
+        env: The envs that fill it.
+        config: With its time scale filled in.
+        device: Where the table lives.
+        reached: The env's test of arrival.
+        reward_radius: Replaces that test in training, which then stays on the device.
+    """
+
+    def __init__(
+        self,
+        env: VecEnv,
+        config: L3PConfig,
+        device: torch.device,
+        reached: Reached,
+        reward_radius: float | None,
+    ) -> None:
+        assert isinstance(env.observation_space, spaces.Dict)
+        space = env.observation_space
+        super().__init__(config.buffer_size, space, env.action_space, env, device, env.num_envs)
+        self._config, self._reached, self.reward_radius = config, reached, reward_radius
+        goal_size = spaces.flatdim(space["desired_goal"])
+        state_size = spaces.flatdim(space) - 2 * goal_size
+        # Position and state, the same after the step, the task's goal, the action, and failure.
+        self._widths = [2 * (goal_size + state_size), goal_size, self.action_dim, 1]
+        self._goal_size = goal_size
+        shape = (self.buffer_size, self.n_envs)
+        self._table = torch.empty((*shape, sum(self._widths)), device=device)
+        self._last_step = torch.full(shape, _OPEN, device=device)
+        self._steps = 0  # Of each env, ever. Step t is in row t % buffer_size.
+        self._span = torch.zeros(2, dtype=torch.long, device=device)  # First step held, and count.
+
+    @property
+    def transitions(self) -> int:
+        """How many are held."""
+        return self.size() * self.n_envs
+
+    def add(  # type: ignore[override]
+        self,
+        obs: Batch,
+        next_obs: Batch,
+        action: Array,
+        reward: Array,
+        done: Array,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        """Store one step of every env. An episode that ends away from its goal has failed."""
+        failed = done & ~np.array([info.get("TimeLimit.truncated", False) for info in infos])
+        if failed.any():
+            failed &= ~self._reached(next_obs["achieved_goal"], obs["desired_goal"])
+        parts = [obs["achieved_goal"], state_of(obs), next_obs["achieved_goal"], state_of(next_obs)]
+        row = np.column_stack([*parts, obs["desired_goal"], action.reshape(len(done), -1), failed])
+        if not np.isfinite(row).all():
+            raise FloatingPointError(
+                "Training stopped: the env returned a non-finite observation, so its simulation "
+                "has probably blown up. Saved files are untouched."
+            )
+        self._table[self.pos] = torch.from_numpy(row)
+        self._last_step[self.pos] = _OPEN
+        self._count_steps(self._steps + 1)
+        super().add(obs, next_obs, action, reward, done, infos)
+
+    def end_episodes(self) -> None:
+        """Cut off the running episodes, because their envs are about to be reset."""
+        for env_index in np.flatnonzero(self._current_ep_start != self.pos):
+            self._compute_episode_length(int(env_index))
+
+    def draw(self, size: int, stride: Tensor, generator: torch.Generator) -> Transitions:
+        """Return a relabelled batch. Nearby goals are spread in units of ``stride``."""
+        config, device = self._config, self.device
+        when, where, ahead = torch.rand(3, size, generator=generator, device=device).double()
+        first, count = self._span
+        steps, envs = first + (when * count).long(), (where * self.n_envs).long()
+        table, index = self._table.flatten(0, 1), steps % self.buffer_size * self.n_envs + envs
+        moves, goals, actions, failed = table.index_select(0, index).split(self._widths, 1)
+        moves = moves.unflatten(1, (2, -1)).transpose(0, 1)
+        positions, states = moves[..., : self._goal_size], moves[..., self._goal_size :]
+
+        future, nearby = int(config.future_share * size), int(config.nearby_share * size)
+        left = torch.minimum(self._last_step.take(index) + 1, first + count) - steps
+        later = index + (ahead * left.clamp(max=config.window)).long() * self.n_envs
+        after = self._widths[0] // 2
+        goals[:future] = table[later[:future] % len(table), after : after + self._goal_size]
+        offsets = torch.randn(nearby, self._goal_size, generator=generator, device=device)
+        spread = stride * (_NEARBY_STRIDES / self._goal_size**0.5)
+        goals[future : future + nearby] = positions[0, future : future + nearby] + offsets * spread
+
+        if self.reward_radius is None:
+            reached = self._reached(positions[1].numpy(force=True), goals.numpy(force=True))
+            arrived = torch.as_tensor(reached, device=device)
+        else:
+            arrived = torch.linalg.vector_norm(positions[1] - goals, dim=1) <= self.reward_radius
+        return Transitions(positions, states, goals, actions, arrived, failed[:, 0] > 0)
+
+    def visited(self, count: int, rng: np.random.Generator) -> Batch:
+        """Return up to ``count`` stored observations, in random order."""
+        picked = rng.choice(self.transitions, min(count, self.transitions), replace=False)
+        rows, envs = np.divmod(picked, self.n_envs)
+        return {key: part[rows, envs] for key, part in self.next_observations.items()}
+
+    def displacements(self, steps: int) -> Array:
+        """Return how the achieved goal changed over each ``steps`` steps, or to an episode's end."""
+        held = np.arange(self._steps - self.size(), self._steps)[:, None]
+        rows, envs = held % self.buffer_size, np.arange(self.n_envs)
+        ends = np.minimum(self._last_step.numpy(force=True)[rows, envs], self._steps - 1)
+        later = np.minimum(held + steps - 1, ends) % self.buffer_size
+        before = self.observations["achieved_goal"][rows, envs]
+        return (self.next_observations["achieved_goal"][later, envs] - before).reshape(
+            -1, self._goal_size
+        )
+
+    def state_arrays(self) -> dict[str, Array]:
+        """Return the content, between episodes, for a checkpoint."""
+        held = {name: np.asarray(part[: self.size()]) for name, part in self._stores("cpu").items()}
+        return {**held, "steps": np.array(self._steps)}
+
+    def load_state_arrays(self, arrays: dict[str, Array]) -> None:
+        """Restore ``state_arrays``."""
+        self._count_steps(int(arrays["steps"]))
+        self.pos, self.full = self._steps % self.buffer_size, self._steps >= self.buffer_size
+        self._current_ep_start[:] = self.pos
+        for name, part in self._stores(self.device).items():
+            part[: self.size()] = (
+                torch.tensor(arrays[name]) if torch.is_tensor(part) else arrays[name]
+            )
+
+    def _stores(self, device: torch.device | str) -> dict[str, Any]:
+        plain = ("actions", "rewards", "dones", "timeouts", "ep_start", "ep_length")
+        return {
+            **{name: getattr(self, name) for name in plain},
+            **{f"before.{key}": part for key, part in self.observations.items()},
+            **{f"after.{key}": part for key, part in self.next_observations.items()},
+            "table": self._table.to(device),
+            "last_step": self._last_step.to(device),
+        }
+
+    def _count_steps(self, steps: int) -> None:
+        self._steps, held = steps, min(steps, self.buffer_size)
+        self._span.copy_(torch.tensor([steps - held, held]))
+
+    def _compute_episode_length(self, env_idx: int) -> None:
+        length = (self.pos - self._current_ep_start[env_idx] - 1) % self.buffer_size + 1
+        rows = torch.arange(self._steps - length, self._steps) % self.buffer_size
+        self._last_step[rows, env_idx] = self._steps - 1
+        super()._compute_episode_length(env_idx)

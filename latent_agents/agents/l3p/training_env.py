@@ -1,0 +1,56 @@
+"""Checking that L3P can learn in an env, and running it as a batch."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize
+
+from latent_agents.envs.access import EnvSource, wrapper_names
+from latent_agents.envs.arrival import Reached, infer_arrival
+from latent_agents.envs.batching import as_vec_env
+from latent_agents.envs.task import Task
+
+
+@dataclass(frozen=True)
+class TrainingEnv:
+    """A monitored batch of goal envs, and how to tell that a goal is reached in it."""
+
+    envs: VecEnv
+    task: Task
+    reached: Reached
+    reward_radius: float | None
+
+    @classmethod
+    def of(cls, source: EnvSource, n_envs: int) -> Self:
+        """Batch what the user gave, or say why L3P cannot learn in it."""
+        envs = as_vec_env(source, n_envs)
+        task = Task.of(envs)
+        task.require_goals("L3P")
+        assert isinstance(task.observation_space, spaces.Dict)
+        parts = (task.action_space, *task.observation_space.values())
+        if not all(isinstance(part, spaces.Box) for part in parts):
+            raise TypeError(f"L3P needs Box actions and observations, but {task.name} has {parts}.")
+        if unwrap_vec_normalize(envs) is not None:
+            raise ValueError("L3P scales its own inputs and plans in raw units: drop VecNormalize.")
+        reached = infer_arrival(envs, task)
+        if reached is None:
+            raise ValueError(
+                f"L3P cannot tell when a goal of {task.name} is reached. The env needs a "
+                "compute_reward(achieved, desired, info) that pays 0/1 or -1/0."
+            )
+        if not {"Monitor", "VecMonitor"} & set(wrapper_names(envs)):
+            envs = VecMonitor(envs)
+        return cls(envs, task, reached, _reward_radius(task, reached))
+
+
+def _reward_radius(task: Task, reached: Reached) -> float | None:
+    """Return the preset's radius, unless a wrapper has changed the rule that it was chosen for."""
+    preset = task.preset
+    if preset.reward_radius is None or preset.success_radius is None:
+        return None
+    (goal_size,) = task.shapes["desired_goal"] or ()
+    probes = preset.success_radius * np.outer([0.99, 1.01], np.ones(goal_size) / goal_size**0.5)
+    as_stated = reached(np.zeros_like(probes), probes).tolist() == [True, False]
+    return preset.reward_radius if as_stated else None

@@ -1,0 +1,1 @@
+"""Brownian bridges in a learned latent space."""

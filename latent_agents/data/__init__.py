@@ -1,0 +1,1 @@
+"""Offline episodes: in memory, into and out of Minari, and collecting them."""

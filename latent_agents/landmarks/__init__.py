@@ -1,0 +1,1 @@
+"""The landmark pipeline: reachability, choice of nodes, graph search, following a route."""

@@ -1,0 +1,109 @@
+"""Gathering experience: short trips nearby, and planned journeys to the edge of what is known."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from latent_agents.arrays import Array, Batch
+from latent_agents.landmarks.graph import LandmarkGraph
+from latent_agents.landmarks.nodes import thin
+from latent_agents.landmarks.route_follower import RouteFollower
+
+TRIP_LEGS = 2  # A trip is given up after this long.
+_TRIP_STRIDES = 1.3  # The typical length of a trip.
+_TRIPS_PER_STAY = 6
+_INTO_THE_UNKNOWN = 0.3  # The share of trips that aim at any point instead of a visited one.
+_JOURNEY_LEGS = 40
+_JOURNEY_FAILURES = 3
+_WORTH_A_JOURNEY = 0.4  # A landmark visited at most this often, compared with the agent's own.
+
+
+class Explorer:
+    """Sets goals for a batch of envs, whose agents know only how to reach nearby ones.
+
+    Each env makes a few trips to random goals around it. Then, if the graph has a landmark that
+    was seldom visited, it follows a route there and makes its next trips from that place.
+
+    Args:
+        n_envs: The size of the batch.
+        stride: The unit of each goal coordinate.
+        leg_steps: The task's time scale.
+        rng: The source of all choices.
+
+    Attributes:
+        targets: Where each env's trip or journey ends.
+        trip: A number for each env's current trip, never used twice; -1 on a journey.
+    """
+
+    def __init__(
+        self,
+        n_envs: int,
+        stride: Array,
+        leg_steps: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._stride, self._leg_steps, self._rng = stride, leg_steps, rng
+        self.trip = np.full(n_envs, -1)
+        self._trips_started = 0
+        self.targets = np.zeros((n_envs, len(stride)))
+        self._steps_left, self._trips_left = np.zeros((2, n_envs), dtype=int)
+        self._rows = np.arange(n_envs)
+        self._follower: RouteFollower | None = None
+
+    def update(self, visited: Array, graph: LandmarkGraph | None) -> None:
+        """Take in the goals reached so far, each as often as it was, and any routes known."""
+        points = visited / self._stride
+        self._places = KDTree(points[thin(points, 0.1)])
+        self._follower = graph and RouteFollower(graph, len(self._rows))
+        if graph:
+            self._visits = 1 + np.bincount(
+                graph.tree.query(points)[1], minlength=len(graph.landmarks)
+            )
+
+    def restart(self, rows: Array) -> None:
+        """Note that ``rows`` began new episodes."""
+        self._steps_left[rows] = self._trips_left[rows] = 0
+
+    def goals(self, observation: Batch, arrived: Array) -> Array:
+        """Advance by one step, given which envs are at their ``targets``; return their goals."""
+        positions = observation["achieved_goal"]
+        self._steps_left -= 1
+        for row, memory in self._follower.failures.items() if self._follower else ():
+            if self.trip[row] < 0 and len(memory) >= _JOURNEY_FAILURES:
+                self._steps_left[row] = 0
+        (idle,) = np.nonzero(arrived | (self._steps_left <= 0))
+        if len(idle):
+            self._move_on(idle, positions[idle])
+        goals = self.targets.copy()
+        (travelling,) = np.nonzero(self.trip < 0)
+        if self._follower and len(travelling):
+            seen = {"achieved_goal": positions[travelling], "desired_goal": goals[travelling]}
+            goals[travelling] = self._follower.subgoals(travelling, seen)
+        return goals
+
+    def _move_on(self, rows: Array, positions: Array) -> None:
+        staying = self._trips_left[rows] > 0
+        self._trips_left[rows] = np.where(staying, self._trips_left[rows], _TRIPS_PER_STAY) - 1
+        rng, size = self._rng, len(self._stride)
+        points = positions / self._stride
+        aims = points + rng.normal(0, _TRIP_STRIDES / size**0.5, points.shape)
+        known = rng.random(len(rows)) >= _INTO_THE_UNKNOWN
+        aims[known] = self._places.data[self._places.query(aims[known])[1]]
+        self.targets[rows] = aims * self._stride
+        self._steps_left[rows] = TRIP_LEGS * self._leg_steps
+        self.trip[rows] = self._trips_started + np.arange(len(rows))
+        self._trips_started += len(rows)
+
+        if self._follower and not staying.all():
+            graph, rarity = self._follower.graph, self._visits**-2.0
+            rare = rng.choice(len(rarity), len(rows), p=rarity / rarity.sum())
+            here = graph.tree.query(points)[1]
+            leaving = ~staying & (self._visits[rare] <= _WORTH_A_JOURNEY * self._visits[here])
+            self.send(rows[leaving], graph.landmarks[rare[leaving]])
+
+    def send(self, rows: Array, destinations: Array) -> None:
+        """Start journeys."""
+        self.targets[rows], self.trip[rows] = destinations, -1
+        self._steps_left[rows] = (_JOURNEY_LEGS if self._follower else TRIP_LEGS) * self._leg_steps
+        self._trips_left[rows] = _TRIPS_PER_STAY
+        if self._follower:
+            self._follower.reset(rows, [None] * len(rows))

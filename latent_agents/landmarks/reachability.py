@@ -1,0 +1,206 @@
+"""Step one of the pipeline: networks that say how many steps one goal is from another."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from latent_agents.arrays import Array, Batch
+from latent_agents.training.networks import Standardize, mlp
+
+PRIOR_LEGS_PER_STRIDE = 1 / 3
+"""An optimistic pace. It gives untrained networks a slope, and trained ones a lower bound."""
+
+_FREQUENCIES = 32
+_FREQUENCY_SCALE = 1.5  # Radians per stride.
+_FARTHEST_OFFSET = 4.0  # Strides. Farther goals look like this one, so nothing is extrapolated.
+
+
+def measure_stride(displacements: Array, goals: Array) -> Array:
+    """Return the natural unit of each goal coordinate: how far it moves in a brisk leg.
+
+    Args:
+        displacements: Changes of the achieved goal over one leg, shape ``(n, goal_size)``.
+        goals: Goals of any kind. Their spread stands in for a coordinate that never moved.
+    """
+    sizes, spread = np.abs(displacements), goals.std(axis=0)
+    moved = sizes > 1e-3 * spread + 1e-12
+    fallback = np.where(spread > 1e-6 * np.abs(goals).max(axis=0), spread, 1.0)
+    return np.array(
+        [
+            np.quantile(size[mask], 0.9) if mask.any() else default
+            for size, mask, default in zip(sizes.T, moved.T, fallback, strict=True)
+        ]
+    )
+
+
+def state_of(observation: Batch) -> Array:
+    """Return all of a batch of observations but its goals, shape ``(n, state_size)``."""
+    keys = sorted(observation.keys() - {"achieved_goal", "desired_goal"})
+    return np.concatenate([observation[key].reshape(len(observation[key]), -1) for key in keys], 1)
+
+
+class Features(nn.Module):
+    """The inputs of a step-counting network, free of the env's units. Nothing here is trained.
+
+    They are the distance and offset to the goal in strides, Fourier features of the position,
+    which let a small network learn walls, and the standardised state.
+
+    Args:
+        state_size: 0 for a network that sees goals alone.
+        goal_size: Numbers in a goal.
+        leg_steps: The task's time scale.
+        raw: Pass state, position and goal on unchanged instead, as the L3P paper does.
+    """
+
+    frequencies: Tensor
+
+    def __init__(self, state_size: int, goal_size: int, leg_steps: int, raw: bool = False) -> None:
+        super().__init__()
+        self.settings: dict[str, Any] = {
+            "state_size": state_size,
+            "goal_size": goal_size,
+            "leg_steps": leg_steps,
+            "raw": raw,
+        }
+        self.leg_steps, self.raw = leg_steps, raw
+        self.size = (
+            state_size + 2 * goal_size if raw else state_size + goal_size + 1 + _FREQUENCIES * 2
+        )
+        self.strides = Standardize(goal_size)
+        self.state = Standardize(state_size)
+        scale = _FREQUENCY_SCALE * (2 / goal_size) ** 0.5
+        self.register_buffer("frequencies", scale * torch.randn(goal_size, _FREQUENCIES))
+
+    def measure(self, stride: Array, goals: Array, states: Array | None = None) -> None:
+        """Take the units from visited goals and states."""
+        self.strides.mean.copy_(torch.as_tensor(goals.mean(axis=0)))
+        self.strides.std.copy_(torch.as_tensor(stride))
+        if states is not None:
+            self.state.fit(torch.as_tensor(states))
+
+    def forward(self, starts: Tensor, goals: Tensor, states: Tensor | None = None) -> Tensor:
+        """Map ``(..., goal_size)`` positions and goals, and any states, to ``(..., size)``."""
+        if self.raw:
+            return torch.cat([starts, goals] if states is None else [starts, goals, states], -1)
+        offsets = (goals - starts) / self.strides.std
+        distances = torch.linalg.vector_norm(offsets, dim=-1, keepdim=True)
+        shrink = (_FARTHEST_OFFSET / distances).clamp_(max=1)
+        phases = self.strides(starts) @ self.frequencies
+        parts = [distances * shrink, offsets * shrink, phases.sin(), phases.cos()]
+        return torch.cat(parts if states is None else [*parts, self.state(states)], -1)
+
+    def to_steps(self, features: Tensor, output: Tensor) -> Tensor:
+        """Read a network's ``(..., 1)`` output on these features as steps, shape ``(...)``."""
+        output = output.float().squeeze(-1)
+        if self.raw:
+            return output
+        return self.leg_steps * output.add(features[..., 0], alpha=PRIOR_LEGS_PER_STRIDE)
+
+
+class GoalDistance(nn.Module):
+    """L3P's V: the steps from one goal to another, whatever the rest of the state."""
+
+    def __init__(self, features: dict[str, Any], hidden: Sequence[int] = (128, 128)) -> None:
+        super().__init__()
+        self.features = Features(**features)
+        self.network = mlp(self.features.size, hidden, 1)
+        self.settings = {"features": features, "hidden": list(hidden)}
+
+    @classmethod
+    def untrained(cls, goal_size: int, leg_steps: int) -> Self:
+        """Return one of the default size."""
+        return cls({"state_size": 0, "goal_size": goal_size, "leg_steps": leg_steps})
+
+    def forward(self, starts: Tensor, goals: Tensor) -> Tensor:
+        """Map two ``(..., goal_size)`` tensors to steps, shape ``(...)``."""
+        return self.from_features(self.features(starts, goals))
+
+    def from_features(self, features: Tensor) -> Tensor:
+        """Like ``forward``, for features that were computed in full precision beforehand."""
+        return self.features.to_steps(features, self.network(features))
+
+
+class StateDistance(nn.Module):
+    """L3P's D with the actor's own action: the steps from a full state to a goal."""
+
+    def __init__(
+        self,
+        features: dict[str, Any],
+        action_size: int,
+        actor: Sequence[int],
+        critic: Sequence[int],
+        activation: str,
+    ) -> None:
+        super().__init__()
+        self.features = Features(**features)
+        self.actor = mlp(self.features.size, actor, action_size, activation)
+        self.critic = mlp(self.features.size + action_size, critic, 1, activation)
+        self.settings = {
+            "features": features,
+            "action_size": action_size,
+            "actor": list(actor),
+            "critic": list(critic),
+            "activation": activation,
+        }
+
+    def forward(self, starts: Tensor, goals: Tensor, states: Tensor) -> Tensor:
+        """Map positions, goals and ``(..., state_size)`` states to steps, shape ``(...)``."""
+        features = self.features(starts, goals, states)
+        output = self.critic(torch.cat([features, self.actor(features).tanh()], -1))
+        return self.features.to_steps(features, output)
+
+
+class Reachability(nn.Module):
+    """A planner's frozen estimate of steps, on NumPy arrays.
+
+    Args:
+        between_goals: Answers whenever there is no state to start from.
+        from_state: Answers when there is one, as in the published planners.
+    """
+
+    _CHUNK = 4096  # Pairs per pass. Larger ones fall out of the cache.
+
+    def __init__(
+        self, between_goals: GoalDistance, from_state: StateDistance | None = None
+    ) -> None:
+        super().__init__()
+        self.between_goals, self.from_state = between_goals, from_state
+        self.leg_steps: int = between_goals.features.leg_steps
+
+    @property
+    def stride(self) -> Array:
+        """The unit of each goal coordinate."""
+        return self.between_goals.features.strides.std.numpy()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What ``from_settings`` needs."""
+        return {name: network.settings for name, network in self.named_children()}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        """Build the networks, untrained."""
+        from_state = StateDistance(**settings["from_state"]) if "from_state" in settings else None
+        return cls(GoalDistance(**settings["between_goals"]), from_state)
+
+    @torch.inference_mode()
+    def steps(self, starts: Array, goals: Array, states: Array | None = None) -> Array:
+        """Return the steps from each start to its goal. Leading axes are broadcast."""
+        network: nn.Module = self.between_goals
+        inputs = [starts, goals]
+        if self.from_state is not None and states is not None:
+            network, inputs = self.from_state, [starts, goals, states]
+        shape = np.broadcast_shapes(starts.shape[:-1], goals.shape[:-1])
+        tables = []
+        for array in inputs:
+            table = np.empty((*shape, array.shape[-1]), np.float32)
+            table[...] = array
+            tables.append(table.reshape(-1, array.shape[-1]))
+        steps = np.empty(len(tables[0]))
+        for first in range(0, len(steps), self._CHUNK):
+            chunk = slice(first, first + self._CHUNK)
+            steps[chunk] = network(*(torch.from_numpy(table[chunk]) for table in tables)).numpy()
+        return np.maximum(steps, 0).reshape(shape)

@@ -1,0 +1,125 @@
+"""The default follower: short legs choose the route, and the agent aims well ahead along it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from latent_agents.arrays import Array, Batch
+from latent_agents.landmarks.failures import FailureMemory
+from latent_agents.landmarks.follower import Follower
+from latent_agents.landmarks.graph import LandmarkGraph
+
+_HOPS_AHEAD = 6
+_LEGS_AHEAD = 1.25  # The longest trip that the agent is sent on.
+_COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
+_PATIENCE = 1.25  # Legs without progress that count as a failure.
+
+
+class RouteFollower(Follower):
+    """Commits to a subgoal, moves on before the agent brakes for it, and remembers failures.
+
+    Attributes:
+        failures: The memory of each env that has had a failure in its episode.
+    """
+
+    def __init__(self, graph: LandmarkGraph, n_envs: int) -> None:
+        super().__init__(graph, n_envs)
+        self.failures: dict[int, FailureMemory] = {}
+        self._leg_steps = graph.reachability.leg_steps
+        self._best = np.full(n_envs, np.inf)  # The lowest cost to the goal seen so far.
+        self._stalled = np.zeros(n_envs, dtype=int)  # Steps since then.
+        self._stalled_at = np.zeros_like(self._goal)
+
+    def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
+        """Forget the episodes of ``rows``, and their failures."""
+        super().reset(rows, seeds)
+        self._stalled[rows] = 0
+        for row in rows:
+            self.failures.pop(row, None)
+
+    def _retarget(self, rows: Array, goals: Array) -> None:
+        # A goal that drifts must not hide a stall, so only a jump starts the count again.
+        jumped = self.graph.distances(self._searched_goal[rows], goals) > 2 * self.graph.spacing
+        self._best[rows[jumped]] = np.inf
+        drifted = rows[~jumped]
+        nodes = self.node[drifted]
+        before = self._remaining[drifted, nodes]
+        super()._retarget(rows, goals)
+        self.node[drifted] = nodes
+        change = np.nan_to_num(self._remaining[drifted, nodes] - before, posinf=0, neginf=0)
+        self._best[drifted] += change
+
+    def _costs(self, row: int) -> tuple[Array, Array]:
+        if row not in self.failures:
+            return super()._costs(row)
+        memory = self.failures[row]
+        tolls = memory.tolls(self.graph.landmarks, self._searched_goal[row])
+        return memory.edge_costs, self._exits[row] + tolls
+
+    def _choose(self, rows: Array, observation: Batch, arrived: Array | None) -> None:
+        graph = self.graph
+        positions, goals = observation["achieved_goal"], observation["desired_goal"]
+        if arrived is None:
+            arrived = graph.distances(positions, goals) <= graph.spacing
+        entries, costs = self._enter(rows, positions, goals)
+        failed = self._note_progress(rows, positions, costs, arrived)
+        if failed.any():
+            for row, position, goal in zip(
+                rows[failed], positions[failed], goals[failed], strict=True
+            ):
+                memory = self.failures.setdefault(row, FailureMemory(graph))
+                memory.add(position, self._locate(self.node[row], goal))
+                self._search(row)
+            entries[failed], costs[failed] = self._enter(
+                rows[failed], positions[failed], goals[failed]
+            )
+            self._best[rows[failed]], self._stalled[rows[failed]] = costs[failed], 0
+
+        self.no_route[rows] = np.isinf(costs) & ~arrived
+        entries[np.isinf(costs) | arrived] = self.goal_node
+        self.node[rows], steps = self._look_ahead(rows, entries, positions, goals)
+        hold = _COMMITMENT * np.clip(steps, self._leg_steps / 2, 2 * self._leg_steps)
+        self._hold[rows] = np.ceil(hold) if graph.config.commit else 1
+        self._stalled[rows] += self._hold[rows]
+
+    def _enter(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
+        """Return the nearby node through which each goal is cheapest, and that cost."""
+        nodes = np.column_stack([self.graph.nearest(positions), np.full(len(rows), self.goal_node)])
+        points = self._locate(nodes, goals[:, None])
+        costs = self.graph.trusted_cost(self.graph.steps(positions[:, None], points))
+        costs += self._remaining[rows[:, None], nodes] + self._tolls(rows, positions, points)
+        return nodes[np.arange(len(rows)), costs.argmin(axis=1)], costs.min(axis=1)
+
+    def _note_progress(self, rows: Array, positions: Array, costs: Array, arrived: Array) -> Array:
+        """Return which rows have gone too long without getting closer to their goals."""
+        closer = arrived | np.isinf(costs) | (costs < self._best[rows] - self.graph.reach / 2)
+        self._best[rows[closer]], self._stalled[rows[closer]] = costs[closer], 0
+        self._stalled_at[rows[closer]] = positions[closer]
+        # An agent that still moves may be braking or rounding a corner: it gets twice as long.
+        moving = self.graph.distances(self._stalled_at[rows], positions) > 2 * self.graph.spacing
+        patience = _PATIENCE * self._leg_steps * (1 + moving)
+        return (self._stalled[rows] >= patience) & self.graph.config.remember_failures
+
+    def _look_ahead(
+        self, rows: Array, entries: Array, positions: Array, goals: Array
+    ) -> tuple[Array, Array]:
+        """Return the last node of each route that is still a short trip away, and its steps."""
+        hops = [entries]
+        for _ in range(_HOPS_AHEAD):
+            hops.append(self._following[rows, hops[-1]])
+        nodes = np.column_stack(hops)
+        points = self._locate(nodes, goals[:, None])
+        steps = self.graph.steps(positions[:, None], points)
+        horizon = self.graph.config.max_edge or _LEGS_AHEAD * self._leg_steps
+        easy = steps + self._tolls(rows, positions, points) <= horizon
+        # A node is passed over if the next is easy, or if the agent is as good as there.
+        passed = easy[:, 1:] | (steps[:, :-1] <= min(self.graph.reach, horizon / 2))
+        chosen = np.arange(len(rows)), np.logical_and.accumulate(passed, axis=1).sum(axis=1)
+        return nodes[chosen], steps[chosen]
+
+    def _tolls(self, rows: Array, positions: Array, points: Array) -> Array:
+        tolls = np.zeros(points.shape[:2])
+        for index, row in enumerate(rows.tolist() if self.failures else ()):
+            if row in self.failures:
+                tolls[index] = self.failures[row].tolls(positions[index], points[index])
+        return tolls

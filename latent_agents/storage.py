@@ -1,0 +1,174 @@
+"""The one file format: safetensors with JSON metadata, written atomically and never executed."""
+
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from latent_agents.arrays import Array
+
+FORMAT_VERSION = 1
+SHIPPED_FOLDER = Path(__file__).parent / "pretrained"
+
+PathLike = str | os.PathLike[str]
+
+
+class ModelFileError(ValueError):
+    """A file is not a model that this release can open."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """One part of a file, such as ``policy``: JSON-able settings and named arrays."""
+
+    settings: dict[str, Any]
+    arrays: dict[str, Array] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """The content of a file: what it holds, the task it was made for, and its sections."""
+
+    kind: str
+    task: dict[str, Any]
+    sections: dict[str, Section]
+
+    def write(self, path: PathLike, *, half: bool = False) -> None:
+        """Replace ``path`` in one step, so that a failed write leaves the old file whole.
+
+        Args:
+            path: Used as given, whatever its suffix.
+            half: Round the layers' weights and biases to fp16. Other arrays stay exact.
+        """
+        arrays = {
+            f"{name}/{key}": np.asarray(
+                array, np.float16 if half and key.endswith(("weight", "bias")) else None, order="C"
+            )
+            for name, section in self.sections.items()
+            for key, array in section.arrays.items()
+        }
+        settings = {name: section.settings for name, section in self.sections.items()}
+        content = json.dumps({"kind": self.kind, "task": self.task, "sections": settings})
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "latent_agents": content,
+            "checksum": _checksum(content, arrays),
+        }
+        with atomic_path(path) as draft:
+            draft.write_bytes(save(arrays, metadata))
+
+    @classmethod
+    def read(cls, source: PathLike, kind: str | None = None) -> "ModelFile":
+        """Read a path or the name of a shipped model, which must hold ``kind`` if one is given."""
+        path = locate(source)
+        try:
+            with safe_open(path, framework="numpy") as file:
+                metadata = file.metadata() or {}
+                _check_version(path, metadata)
+                arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        except (SafetensorError, TypeError) as error:
+            raise ModelFileError(
+                f"{path} is cut short, damaged or not a latent-agents file ({error}). Use a file "
+                "written by save(); a Stable-Baselines3 zip opens with its algorithm's load()."
+            ) from error
+        if metadata.get("checksum") != _checksum(metadata["latent_agents"], arrays):
+            raise ModelFileError(f"{path} is damaged: its checksum is wrong. Copy it again.")
+        with refusing_damage(path):
+            content = json.loads(metadata["latent_agents"])
+            if kind not in (None, content["kind"]):
+                raise ModelFileError(
+                    f"{source} holds a {content['kind']}, not a {kind}. Open it with la.load()."
+                )
+            sections = {name: Section(settings) for name, settings in content["sections"].items()}
+            for full_key, array in arrays.items():
+                if not np.isfinite(array).all():
+                    raise ValueError(f"{full_key} is not finite")
+                name, key = full_key.split("/", 1)
+                sections[name].arrays[key] = array
+            return cls(content["kind"], content["task"], sections)
+
+    def section(self, name: str) -> Section:
+        """Return a section, or say what the file holds instead."""
+        if name not in self.sections:
+            raise ModelFileError(
+                f"This {self.kind} file has no {name!r} section, only {sorted(self.sections)}. "
+                "Use a file saved after that part was trained."
+            )
+        return self.sections[name]
+
+
+def shipped_models() -> list[str]:
+    """Return the names of the models that come with the package."""
+    files = SHIPPED_FOLDER.glob("*/*.safetensors")
+    return sorted(f"{file.parent.name}/{file.stem}" for file in files)
+
+
+def locate(source: PathLike) -> Path:
+    """Return the file that a path or a shipped name stands for. A user's file comes first."""
+    if Path(source).is_file():
+        return Path(source)
+    if source in shipped_models():
+        return SHIPPED_FOLDER / f"{source}.safetensors"
+    raise FileNotFoundError(
+        f"There is no model file at {source}. Give the path of a saved model, or the name of a "
+        f"shipped one: {', '.join(shipped_models())}."
+    )
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a draft path with the same suffix, which replaces ``path`` if the block succeeds."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def refusing_damage(source: PathLike) -> Iterator[None]:
+    """Report what goes wrong while objects are built from a file's content as a fault of it."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except (LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+        raise ModelFileError(
+            f"{source} is damaged: {type(error).__name__}: {error}. Copy or save it again."
+        ) from error
+
+
+def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
+    version = metadata.get("format_version", "")
+    if "latent_agents" not in metadata or not version.isdecimal():
+        raise ModelFileError(
+            f"{path} is a safetensors file, but not one of latent-agents'. "
+            "Use a file written by save()."
+        )
+    if int(version) > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade latent-agents."
+        )
+
+
+def _checksum(content: str, arrays: Mapping[str, Array]) -> str:
+    checksum = zlib.crc32(content.encode())
+    for key, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{key}{array.dtype}{array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.reshape(-1).data, checksum)
+    return f"{checksum:08x}"

@@ -1,0 +1,87 @@
+"""Small networks, and their way into and out of a model file."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Self, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from latent_agents.arrays import Array
+
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
+
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    activation.__name__: activation
+    for activation in (nn.ReLU, nn.Tanh, nn.ELU, nn.GELU, nn.SiLU, nn.LeakyReLU, nn.Mish)
+}
+"""The activations that a file may name."""
+
+
+def mlp(
+    inputs: int, hidden: Sequence[int], outputs: int, activation: str = "ReLU"
+) -> nn.Sequential:
+    """Return a perceptron with a linear head, numbered like SB3's ``create_mlp``."""
+    sizes, layers = (inputs, *hidden), nn.Sequential()
+    for before, after in pairwise(sizes):
+        layers.append(nn.Linear(before, after))
+        layers.append(nn.ReLU(inplace=True) if activation == "ReLU" else ACTIVATIONS[activation]())
+    return layers.append(nn.Linear(sizes[-1], outputs))
+
+
+class Standardize(nn.Module):
+    """Shifts and scales each value by statistics that are measured, not learned."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("std", torch.ones(size))
+
+    def fit(self, values: Tensor) -> Self:
+        """Measure rows of ``values``. A column that never changes keeps its scale."""
+        std, mean = torch.std_mean(values.double(), dim=0, correction=0)
+        self.mean.copy_(mean)
+        self.std.copy_(torch.where(std > 1e-6 * mean.abs() + 1e-9, std, 1.0))
+        return self
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Map raw values to standard ones."""
+        return (values - self.mean) / self.std
+
+    def invert(self, values: Tensor) -> Tensor:
+        """Map standard values back to raw ones."""
+        return values * self.std + self.mean
+
+
+def to_arrays(module: nn.Module, prefix: str = "") -> dict[str, Array]:
+    """Return a module's parameters and buffers, with ``prefix`` before each name."""
+    return {key: value.numpy(force=True) for key, value in module.state_dict(prefix=prefix).items()}
+
+
+def from_arrays(
+    build: Callable[[], ModuleT], arrays: Mapping[str, Array], prefix: str = ""
+) -> ModuleT:
+    """Build a module on the CPU and fill it from ``to_arrays``' result.
+
+    It is built without memory first, so absurd sizes in a file's settings allocate nothing.
+    """
+    with torch.device("meta"):
+        module = build()
+    return load_arrays(module, arrays, prefix, assign=True)
+
+
+def load_arrays(
+    module: ModuleT, arrays: Mapping[str, Array], prefix: str = "", *, assign: bool = False
+) -> ModuleT:
+    """Fill a module from ``to_arrays``' result. One without memory only has its shapes checked."""
+    state = {
+        key: torch.tensor(
+            arrays[prefix + key], dtype=old.dtype, device="cpu" if assign else old.device
+        )
+        for key, old in module.state_dict().items()
+    }
+    module.load_state_dict(state, assign=assign)
+    return module

@@ -1,0 +1,183 @@
+"""The one update step. Precision, graph capture and optimiser state are handled here, once."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+import torch
+from torch import Tensor, nn
+from tqdm.auto import trange
+
+from latent_agents.arrays import Array
+
+BatchT = TypeVar("BatchT")
+Precision = Literal["auto", "fp32", "bf16"]
+
+_EAGER_UPDATES = 3  # CUDA capture needs the optimiser state and library handles to exist.
+
+
+@dataclass(frozen=True)
+class Objective(Generic[BatchT]):
+    """A loss, the parameters that it trains, and how AdamW steps them."""
+
+    loss: Callable[[BatchT], Tensor]
+    parameters: Iterable[nn.Parameter]
+    learning_rate: float
+    weight_decay: float = 0.0
+    max_grad_norm: float | None = None
+
+
+class UpdateStep(Generic[BatchT]):
+    """Draw a batch, step each objective in turn on it, then run ``after``.
+
+    Losses run under bf16 autocast on CPUs that have it; ``sample`` and ``after`` never do.
+    On CUDA the whole update is replayed as one graph. So all three must keep their shapes fixed,
+    read what changes from tensors that are updated in place, and never wait for the device.
+
+    Args:
+        sample: Draws a batch on the generator's device.
+        objectives: By name, in the order in which they are stepped.
+        generator: The source of all randomness in an update.
+        after: Runs without gradients, for example to move target networks.
+        precision: ``"auto"`` picks bf16 where the CPU computes it natively.
+        capture: Pass ``False`` if an update has to leave the device.
+    """
+
+    def __init__(
+        self,
+        sample: Callable[[], BatchT],
+        objectives: Mapping[str, Objective[BatchT]],
+        generator: torch.Generator,
+        *,
+        after: Callable[[], None] | None = None,
+        precision: Precision = "auto",
+        capture: bool = True,
+    ) -> None:
+        self._sample, self._objectives, self._after = sample, objectives, after
+        self._generator, self._device = generator, generator.device
+        on_cuda = self._device.type == "cuda"
+        self._capture = capture and on_cuda
+        self._bf16 = precision == "bf16" or (precision == "auto" and not on_cuda and has_bf16())
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._eager_updates = 0
+        self._totals = torch.zeros(len(objectives), device=self._device)
+        self.optimizers = {
+            name: torch.optim.AdamW(
+                objective.parameters,
+                lr=torch.tensor(objective.learning_rate, device=self._device),
+                weight_decay=objective.weight_decay,
+                fused=True,
+                capturable=on_cuda,
+            )
+            for name, objective in objectives.items()
+        }
+
+    def run(
+        self,
+        updates: int,
+        *,
+        schedule: Callable[[float], float] | None = None,
+        progress: str | None = None,
+    ) -> dict[str, float]:
+        """Make ``updates`` updates, and return each objective's mean loss.
+
+        Args:
+            updates: How many.
+            schedule: Maps the share of them that is done to a factor on the learning rates.
+            progress: The label of a progress bar, if one is wanted.
+        """
+        self._totals.zero_()
+        for done in trange(updates, desc=progress) if progress else range(updates):
+            if schedule:
+                self._scale_learning_rates(schedule(done / updates))
+            if self._capture:
+                self._replay()
+            else:
+                self._update()
+        totals = zip(self._objectives, self._totals.tolist(), strict=True)
+        losses = {name: total / max(updates, 1) for name, total in totals}
+        for name, loss in losses.items():
+            if not math.isfinite(loss):
+                raise FloatingPointError(
+                    f"Training stopped: the {name} loss is {loss}. Look for huge or non-finite "
+                    "observations, or lower the learning rate. Saved files are untouched."
+                )
+        return losses
+
+    def state_arrays(self) -> dict[str, Array]:
+        """Return the optimisers' state, for a checkpoint."""
+        return {
+            f"{name}.{index}.{key}": value.numpy(force=True)
+            for name, optimizer in self.optimizers.items()
+            for index, state in optimizer.state_dict()["state"].items()
+            for key, value in state.items()
+        }
+
+    def load_state_arrays(self, arrays: Mapping[str, Array]) -> None:
+        """Restore ``state_arrays`` before the first update. Other names are ignored."""
+        for name, optimizer in self.optimizers.items():
+            restored = optimizer.state_dict()
+            for full_key, array in arrays.items():
+                if full_key.startswith(f"{name}."):
+                    _, index, key = full_key.split(".")
+                    restored["state"].setdefault(int(index), {})[key] = torch.tensor(array)
+            optimizer.load_state_dict(restored)
+
+    def _scale_learning_rates(self, factor: float) -> None:
+        for name, objective in self._objectives.items():
+            self.optimizers[name].param_groups[0]["lr"].fill_(factor * objective.learning_rate)
+
+    def _update(self) -> None:
+        with torch.no_grad():
+            batch = self._sample()
+        losses = []
+        for name, objective in self._objectives.items():
+            optimizer = self.optimizers[name]
+            parameters = optimizer.param_groups[0]["params"]
+            with torch.autocast(self._device.type, torch.bfloat16, self._bf16, cache_enabled=False):
+                loss = objective.loss(batch)
+            # Asking for these gradients alone skips those of networks that the loss only reads.
+            gradients = torch.autograd.grad(loss, parameters, allow_unused=True)
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter.grad = None if gradient is None else gradient.contiguous()
+            if objective.max_grad_norm:
+                nn.utils.clip_grad_norm_(parameters, objective.max_grad_norm, foreach=True)
+            optimizer.step()
+            losses.append(loss.detach().float())
+        with torch.no_grad():
+            self._totals += torch.stack(losses)
+            if self._after:
+                self._after()
+
+    def _replay(self) -> None:
+        if self._eager_updates < _EAGER_UPDATES:
+            side, main = torch.cuda.Stream(self._device), torch.cuda.current_stream(self._device)
+            side.wait_stream(main)
+            with torch.cuda.stream(side):
+                self._update()
+            main.wait_stream(side)
+            self._eager_updates += 1
+            return
+        if self._graph is None:
+            self._graph = torch.cuda.CUDAGraph()
+            self._graph.register_generator_state(self._generator)
+            with torch.cuda.device(self._device), torch.cuda.graph(self._graph):
+                self._update()
+        self._graph.replay()
+
+
+def has_bf16() -> bool:
+    """Whether this CPU multiplies bf16 natively. Elsewhere it is far slower than fp32."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def warmup_cosine(done: float) -> float:
+    """A schedule that rises for the first 2% of a run, then falls to zero."""
+    return min(1.0, 0.01 + done / 0.02) * (1 + math.cos(math.pi * done)) / 2
+
+
+@torch.no_grad()
+def move_towards(targets: Sequence[Tensor], sources: Sequence[Tensor], rate: float) -> None:
+    """Move target-network parameters a share ``rate`` of the way to their sources."""
+    torch._foreach_lerp_(list(targets), list(sources), rate)

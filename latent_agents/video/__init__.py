@@ -1,0 +1,1 @@
+"""Drawing plans: GL set-up, overlays, streaming video and plots."""

@@ -1,0 +1,1 @@
+"""Planners as wrappers, for one env, a Gymnasium ``VectorEnv`` or an SB3 ``VecEnv``."""

@@ -1,0 +1,139 @@
+"""What the single, vector and ``VecEnv`` forms of every planning wrapper share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from latent_agents.arrays import Array, Batch
+from latent_agents.envs.access import AnyEnv, attribute, wrapper_names
+from latent_agents.envs.arrival import Reached, infer_arrival, reported_success
+from latent_agents.envs.task import Task
+from latent_agents.planning import Guide, Plan, Step
+
+OBSERVATION_WRAPPERS = frozenset(
+    {
+        "FlattenObservation",
+        "FrameStackObservation",
+        "NormalizeObservation",
+        "TimeAwareObservation",
+        "TimeFeatureWrapper",
+        "VecFrameStack",
+        "VecNormalize",
+    }
+)
+"""Wrappers known to belong outside the planners, which work in raw units."""
+
+_FIRST_ROW = np.zeros(1, dtype=int)
+
+
+def refuse_inner(env: AnyEnv, wrapper: str, outer_names: frozenset[str]) -> None:
+    """Raise if ``env`` already has a wrapper that belongs outside ``wrapper``."""
+    for name in wrapper_names(env):
+        if name in outer_names:
+            raise ValueError(
+                f"{wrapper} cannot go around {name}. The order, inside out, is: env, landmarks, "
+                "bridge, observation wrappers, VecNormalize."
+            )
+
+
+def as_parts(observation: Any) -> Batch:
+    """Return an observation as a dict, with a Box under ``"observation"``."""
+    return observation if isinstance(observation, dict) else {"observation": observation}
+
+
+class Relay:
+    """Passes env results to a guide, and keeps the task's own goal and success in sight."""
+
+    def __init__(self, env: AnyEnv, guide: Guide) -> None:
+        self._env, self.guide = env, guide
+
+    def __call__(
+        self, rows: Array, observation: Batch, reward: Array, infos: Sequence[Mapping[str, Any]]
+    ) -> tuple[Batch, Batch]:
+        """Return the rows' rewritten observations, and the columns to add to their infos."""
+        columns: Batch = {}
+        success = self._success(observation, infos)
+        if "task_goal" in infos[0]:  # An inner planner has written both columns already.
+            task_goal = np.array([info["task_goal"] for info in infos])
+        else:
+            task_goal = observation.get("desired_goal")  # type: ignore[assignment]
+            if task_goal is not None:
+                columns["task_goal"] = task_goal.copy()
+            if success is not None:
+                columns["is_success"] = success
+        observation, added = self.guide.observe(Step(rows, observation, reward, task_goal, success))
+        return observation, columns | added
+
+    @cached_property
+    def _reached(self) -> Reached | None:
+        return infer_arrival(self._env, Task.of(self._env))
+
+    def _success(self, observation: Batch, infos: Sequence[Mapping[str, Any]]) -> Array | None:
+        flags = [reported_success(info) for info in infos]
+        if flags[0] is not None:
+            return np.array(flags, dtype=bool)
+        if "task_goal" not in infos[0] and self._reached:
+            return self._reached(observation["achieved_goal"], observation["desired_goal"])
+        return None
+
+
+class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
+    """Runs a guide on one env, as a batch of one.
+
+    Args:
+        env: The env below.
+        guide: Started for one env.
+        vector_form: Puts the same planner around a ``VecEnv``, so that evaluation can batch it.
+    """
+
+    def __init__(
+        self, env: gym.Env[Any, Any], guide: Guide, vector_form: Callable[[VecEnv], VecEnv] | None
+    ) -> None:
+        super().__init__(env)
+        self.observation_space = guide.observation_space
+        self.vector_form = vector_form
+        self._relay = Relay(env, guide)
+
+    @property
+    def plans(self) -> list[Plan]:
+        """The current plan of each planner, innermost first."""
+        return [*(attribute(self.env, "plans") or []), *self._relay.guide.plans(0)]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Reset the env and plan for its goal."""
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._relay.guide.reset(_FIRST_ROW, [seed])
+        return self._rewrite(observation, 0.0, info)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Step the env and advance the plan. The reward is the task's."""
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, info = self._rewrite(observation, reward, info)
+        return observation, reward, terminated, truncated, info
+
+    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Any:
+        """Return the env's reward for any goals. It reads no planner state, as HER requires."""
+        return self.env.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        """Say whether any layer has the attribute; ``compute_reward`` is only ever the env's."""
+        return (self.env if name == "compute_reward" else super()).has_wrapper_attr(name)
+
+    def _rewrite(
+        self, observation: Any, reward: SupportsFloat, info: dict[str, Any]
+    ) -> tuple[Batch, dict[str, Any]]:
+        batch = {key: np.asarray(part)[None] for key, part in as_parts(observation).items()}
+        batch, columns = self._relay(_FIRST_ROW, batch, np.array([reward], dtype=float), [info])
+        added = {key: per_env(column)[0] for key, column in columns.items()}
+        return {key: part[0] for key, part in batch.items()}, info | added
+
+
+def per_env(column: Array) -> Any:
+    """Split an info column into rows: plain scalars, or arrays."""
+    return column.tolist() if column.ndim == 1 else column

@@ -1,0 +1,130 @@
+"""Feeding an agent nearby landmarks in place of a distant goal."""
+
+import os
+from functools import partial
+from typing import Any, Literal, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.vec_env import VecEnv
+
+from latent_agents.arrays import Array, Batch
+from latent_agents.envs.access import AnyEnv
+from latent_agents.envs.task import Task
+from latent_agents.landmarks.guide import LandmarkGuide
+from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.planning import WithGoal, substitute_goals
+from latent_agents.storage import PathLike
+from latent_agents.wrappers.guided import OBSERVATION_WRAPPERS, GuidedWrapper, refuse_inner
+from latent_agents.wrappers.guided_vector import GuidedVecEnv, GuidedVectorEnv
+
+_OUTER_WRAPPERS = OBSERVATION_WRAPPERS | {
+    "GoalBridgeWrapper",
+    "VecGoalBridgeWrapper",
+    "VectorGoalBridgeWrapper",
+}
+
+
+class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
+    """Overwrites ``desired_goal`` with the next landmark on the way to it. Spaces stay the same.
+
+    ``info`` gains ``task_goal``, ``is_success`` (the task's), ``on_subgoal``, ``goal_off_graph``
+    and ``no_route``.
+
+    Args:
+        env: A goal env.
+        planner: A ``LandmarkPlanner``, the path of a file that holds one, or a shipped name.
+        reward: ``"task"`` keeps the env's reward. ``"subgoal"`` is for training: each leg is an
+            episode that pays for its own subgoal. Its last step is truncated, and a ``reset()``
+            without seed or options then starts the next leg in place.
+        with_goal: For observations that hold the goal in a second form: maps one observation and
+            a goal to the observation under that goal.
+
+    Example:
+        >>> env = LandmarkSubgoalWrapper(gym.make("PointMaze_Large-v3"), "l3p/pointmaze-large")
+        >>> observation, info = env.reset(seed=0)
+        >>> bool((env.plans[0].route[-1] == info["task_goal"]).all())
+        True
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        planner: LandmarkPlanner | PathLike,
+        reward: Literal["task", "subgoal"] = "task",
+        with_goal: WithGoal | None = None,
+    ) -> None:
+        recorded = os.fspath(planner) if isinstance(planner, os.PathLike) else planner
+        RecordConstructorArgs.__init__(self, planner=recorded, reward=reward, with_goal=with_goal)
+        if reward not in ("task", "subgoal"):
+            raise ValueError(f'reward must be "task" or "subgoal", got {reward!r}.')
+        self.planner, guide = _start(env, 1, planner, with_goal)
+        self.landmarks = self.planner.landmarks
+        vector_form = partial(VecLandmarkSubgoalWrapper, planner=self.planner, with_goal=with_goal)
+        super().__init__(env, guide, vector_form if reward == "task" else None)
+        self._by_leg, self._with_goal = reward == "subgoal", guide.with_goal
+        self._subgoal = np.empty(0)
+        self._next_leg: tuple[Batch, dict[str, Any]] | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """Reset the env and plan for its goal, or go on to the next leg."""
+        waiting, self._next_leg = self._next_leg, None
+        if waiting is None or seed is not None or options:
+            waiting = super().reset(seed=seed, options=options)
+        self._subgoal = waiting[0]["desired_goal"].copy()
+        return waiting
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Step the env and advance along the route."""
+        observation, reward, terminated, truncated, info = super().step(action)
+        if not self._by_leg:
+            return observation, reward, terminated, truncated, info
+        self._next_leg = None
+        if not np.array_equal(observation["desired_goal"], self._subgoal):
+            if not (terminated or truncated):
+                self._next_leg = observation, dict(info)
+            observation = self._under_goal(observation, self._subgoal)
+            truncated = truncated or not terminated
+        reward = self.compute_reward(observation["achieved_goal"], self._subgoal, info)
+        return observation, float(reward), terminated, truncated, info
+
+    def _under_goal(self, observation: Batch, goal: Array) -> Batch:
+        batch = {key: part[None].copy() for key, part in observation.items()}
+        batch = substitute_goals(batch, goal[None].copy(), self._with_goal)
+        return {key: part[0] for key, part in batch.items()}
+
+
+class VectorLandmarkSubgoalWrapper(GuidedVectorEnv):
+    """``LandmarkSubgoalWrapper`` for all envs of a Gymnasium ``VectorEnv`` at once."""
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        planner: LandmarkPlanner | PathLike,
+        with_goal: WithGoal | None = None,
+    ) -> None:
+        self.planner, guide = _start(env, env.num_envs, planner, with_goal)
+        super().__init__(env, guide)
+
+
+class VecLandmarkSubgoalWrapper(GuidedVecEnv):
+    """``LandmarkSubgoalWrapper`` for all envs of an SB3 ``VecEnv`` at once."""
+
+    def __init__(
+        self, venv: VecEnv, planner: LandmarkPlanner | PathLike, with_goal: WithGoal | None = None
+    ) -> None:
+        planner, guide = _start(venv, venv.num_envs, planner, with_goal)
+        super().__init__(venv, guide)
+        self.landmarks = planner.landmarks
+
+
+def _start(
+    env: AnyEnv, n_envs: int, source: LandmarkPlanner | PathLike, with_goal: WithGoal | None
+) -> tuple[LandmarkPlanner, LandmarkGuide]:
+    refuse_inner(env, "The landmark wrapper", _OUTER_WRAPPERS)
+    planner = LandmarkPlanner.resolve(source)
+    return planner, planner.start(Task.of(env), n_envs, with_goal)
