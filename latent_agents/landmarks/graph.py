@@ -18,6 +18,13 @@ from latent_agents.training.networks import from_arrays, to_arrays
 NEIGHBOURS = 16  # Only the nearest landmarks are weighed, so that work grows linearly.
 TRUSTED_REACHES = 3.0
 SGM_OUT_EDGES = 5
+VISITED_SAMPLE = 20_000  # How many stored steps the landmarks are chosen among.
+MOVES_SAMPLE = 50_000  # How many moves are searched for evidence of each leg.
+
+
+def move_steps(leg_steps: int) -> int:
+    """Return the steps in one of the moves that ``connect`` takes as evidence."""
+    return max(1, leg_steps // 6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +55,29 @@ class LandmarkGraph:
         config: PlannerConfig,
         reachability: Reachability,
         landmarks: Array,
+        moves: Array,
         states: Array | None = None,
     ) -> Self:
-        """Weigh the legs between landmarks, and keep those that ``config`` trusts."""
+        """Weigh the legs between landmarks, and keep those that ``config`` trusts.
+
+        Without a ``max_edge``, a leg is trusted if it is shorter than those between typical
+        neighbours, or if the agent was seen to move between its ends. Networks blur walls, but
+        nothing ever went through one.
+
+        Args:
+            config: Which planner this is for.
+            reachability: Estimates steps.
+            landmarks: Shape ``(nodes, goal_size)``.
+            moves: Achieved goals a few steps apart in one episode, shape ``(2, n, goal_size)``.
+            states: The rest of each node's observation, if the nodes are stored states.
+        """
         if len(landmarks) < 2:
             raise ValueError("No graph can be built: the achieved goal never changed.")
         bare = cls(config, reachability, landmarks, np.empty((0, 2)), np.empty(0), 1.0, states)
         sources = np.arange(len(landmarks))[:, None]
-        targets = bare.nearest(landmarks) if config.follower == "route" else sources.T
+        targets = sources.T
+        if config.follower == "route":
+            targets = bare.tree.query(bare.tree.data, min(NEIGHBOURS + 1, len(landmarks)))[1]
         from_states = None if states is None else states[sources]
         steps = bare.steps(landmarks[sources], landmarks[targets], from_states)
         steps[sources == targets] = np.inf
@@ -63,7 +85,12 @@ class LandmarkGraph:
         reach = max(1.3 * float(np.median(ranked[:, min(3, len(landmarks) - 2)])), 1e-3)
 
         sources, targets = np.broadcast_arrays(sources, targets)
-        kept = steps <= (config.max_edge or TRUSTED_REACHES * reach)
+        limit = config.max_edge or TRUSTED_REACHES * reach
+        if config.max_edge is None:
+            seen = np.zeros((len(landmarks),) * 2, dtype=bool)
+            seen[tuple(bare.tree.query(moves / bare.stride)[1])] = True
+            steps += limit * ~(seen[sources, targets] | seen[targets, sources] | (steps <= reach))
+        kept = steps <= limit
         if config.max_edge is None:
             kept |= _spanning(sources, targets, steps)
         elif config.follower == "waypoint":
@@ -99,9 +126,20 @@ class LandmarkGraph:
         """The most steps that a leg may need and still be trusted."""
         return self.config.max_edge or TRUSTED_REACHES * self.reach
 
-    def nearest(self, goals: Array) -> Array:
-        """Return the indices of the landmarks around each goal, shape ``(n, neighbours)``."""
-        return self.tree.query(goals / self.stride, min(NEIGHBOURS, len(self.landmarks)))[1]
+    @cached_property
+    def _neighbourhoods(self) -> Array:
+        """Each landmark, then those it has trusted edges to, padded with itself again."""
+        sources, targets = self.edges[self.edge_steps <= self.longest_leg].T
+        order = np.argsort(sources, kind="stable")
+        sources, targets = sources[order], targets[order]
+        columns = 1 + np.arange(len(sources)) - np.searchsorted(sources, sources)
+        table = np.arange(len(self.landmarks))[:, None].repeat(columns.max(initial=0) + 1, axis=1)
+        table[sources, columns] = targets
+        return table
+
+    def around(self, goals: Array) -> Array:
+        """Return each goal's nearest landmark and that one's neighbours, shape ``(n, width)``."""
+        return self._neighbourhoods[self.tree.query(goals / self.stride)[1]]
 
     def distances(self, starts: Array, goals: Array) -> Array:
         """Return straight-line distances in strides. Leading axes are broadcast."""
@@ -132,7 +170,7 @@ class LandmarkGraph:
     def exit_costs(self, goals: Array) -> Array:
         """Return the cost from each landmark straight to each goal, shape ``(n, nodes)``."""
         count = len(self.landmarks)
-        nodes = self.nearest(goals) if self.config.follower == "route" else np.arange(count)[None]
+        nodes = self.around(goals) if self.config.follower == "route" else np.arange(count)[None]
         states = None if self.states is None else self.states[nodes]
         steps = self.steps(self.landmarks[nodes], goals[:, None], states)
         costs = np.full((len(goals), count), np.inf)

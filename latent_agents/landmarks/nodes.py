@@ -4,14 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
 from latent_agents.arrays import Array
 from latent_agents.landmarks.latent import AutoEncoder, fit_mixture
 from latent_agents.landmarks.reachability import Reachability
 
-COVER_RADIUS = 0.45  # Strides from any visited goal to a landmark, when the count is left open.
+COVER_RADIUS = (
+    0.45  # Strides. Balls of this size, laid over the visited goals, measure their extent.
+)
+_GAP_RADIUS = 0.6  # Strides. A visited goal farther than this from every mean gets a landmark.
+_CENTRING_ROUNDS = 4
 AUTOMATIC_COUNTS = (100, 1000)
+_MIXTURE_SHARE = 0.6  # The rest go where the latent space, which is stretched unevenly, left gaps.
 PAPER_POOL = 2000  # The published planners choose among this many stored states.
 
 
@@ -61,8 +67,7 @@ def mixture_landmarks(
     visited, points = visited[kept], points[kept]
     covering = len(farthest_points(points, most, COVER_RADIUS))
 
-    # The rest of the count goes where the latent space, which is stretched unevenly, left gaps.
-    components = max(1, int(0.85 * max(covering, fewest)))
+    components = max(1, int(_MIXTURE_SHARE * max(covering, fewest)))
     if autoencoder is None:
         means = _mixture_means(torch.tensor(points).float(), components, len(points)).numpy()
     else:
@@ -72,7 +77,8 @@ def mixture_landmarks(
         )
     chosen = np.unique(KDTree(points).query(means)[1])  # A mean itself can lie inside a wall.
     chosen = farthest_points(points, fewest, taken=chosen)
-    return visited[farthest_points(points, most, COVER_RADIUS, chosen)]
+    chosen = farthest_points(points, most, _GAP_RADIUS, chosen)
+    return visited[_centred(points, chosen)]
 
 
 @torch.no_grad()
@@ -107,6 +113,14 @@ def merged_states(
         if not (np.maximum(outward, inward).max(axis=1) < max_edge / 2).any():
             kept.append(state)
     return np.array(kept)
+
+
+def _centred(points: Array, chosen: Array) -> Array:
+    """Move each chosen point to the middle of those nearest to it, and so clear of any wall."""
+    tree, centres = KDTree(points), points[chosen]
+    for _ in range(_CENTRING_ROUNDS):
+        centres = kmeans2(points, centres, iter=1, minit="matrix")[0]
+    return np.unique(tree.query(centres)[1])
 
 
 def _mixture_means(points: torch.Tensor, components: int, batch: int) -> torch.Tensor:

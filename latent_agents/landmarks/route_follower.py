@@ -84,9 +84,10 @@ class RouteFollower(Follower):
 
     def _enter(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
         """Return the nearby node through which each goal is cheapest, and that cost."""
-        nodes = np.column_stack([self.graph.nearest(positions), np.full(len(rows), self.goal_node)])
+        nodes = np.column_stack([self.graph.around(positions), np.full(len(rows), self.goal_node)])
         points = self._locate(nodes, goals[:, None])
         costs = self.graph.trusted_cost(self.graph.steps(positions[:, None], points))
+        costs[np.isinf(self._exits[rows, nodes[:, 0]]), -1] = np.inf  # The goal is not next door.
         costs += self._remaining[rows[:, None], nodes] + self._tolls(rows, positions, points)
         return nodes[np.arange(len(rows)), costs.argmin(axis=1)], costs.min(axis=1)
 

@@ -76,12 +76,8 @@ def from_arrays(
 def load_arrays(
     module: ModuleT, arrays: Mapping[str, Array], prefix: str = "", *, assign: bool = False
 ) -> ModuleT:
-    """Fill a module from ``to_arrays``' result. One without memory only has its shapes checked."""
-    state = {
-        key: torch.tensor(
-            arrays[prefix + key], dtype=old.dtype, device="cpu" if assign else old.device
-        )
-        for key, old in module.state_dict().items()
-    }
+    """Fill a module from ``to_arrays``' result, checking every shape."""
+    expected = module.state_dict().items()
+    state = {key: torch.tensor(arrays[prefix + key], dtype=old.dtype) for key, old in expected}
     module.load_state_dict(state, assign=assign)
     return module

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from tqdm.auto import trange
 
 from latent_agents.arrays import Array
+from latent_agents.training.capture import capture, warm_up
 
 BatchT = TypeVar("BatchT")
 Precision = Literal["auto", "fp32", "bf16"]
 
-_EAGER_UPDATES = 3  # CUDA capture needs the optimiser state and library handles to exist.
+_EAGER_UPDATES = 3  # Capture needs the optimiser state and library handles to exist.
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class UpdateStep(Generic[BatchT]):
     """Draw a batch, step each objective in turn on it, then run ``after``.
 
     Losses run under bf16 autocast on CPUs that have it; ``sample`` and ``after`` never do.
-    On CUDA the whole update is replayed as one graph. So all three must keep their shapes fixed,
-    read what changes from tensors that are updated in place, and never wait for the device.
+    The whole update is captured once and replayed. So all three must keep their shapes fixed,
+    read what changes from tensors that are updated in place, and never turn one into a number.
 
     Args:
         sample: Draws a batch on the generator's device.
@@ -41,7 +42,7 @@ class UpdateStep(Generic[BatchT]):
         generator: The source of all randomness in an update.
         after: Runs without gradients, for example to move target networks.
         precision: ``"auto"`` picks bf16 where the CPU computes it natively.
-        capture: Pass ``False`` if an update has to leave the device.
+        captured: Pass ``False`` if an update has to leave torch, as when it asks an env.
     """
 
     def __init__(
@@ -52,14 +53,13 @@ class UpdateStep(Generic[BatchT]):
         *,
         after: Callable[[], None] | None = None,
         precision: Precision = "auto",
-        capture: bool = True,
+        captured: bool = True,
     ) -> None:
         self._sample, self._objectives, self._after = sample, objectives, after
         self._generator, self._device = generator, generator.device
         on_cuda = self._device.type == "cuda"
-        self._capture = capture and on_cuda
+        self._next_update: Callable[[], None] = self._warm_up if captured else self._update
         self._bf16 = precision == "bf16" or (precision == "auto" and not on_cuda and has_bf16())
-        self._graph: torch.cuda.CUDAGraph | None = None
         self._eager_updates = 0
         self._totals = torch.zeros(len(objectives), device=self._device)
         self.optimizers = {
@@ -91,10 +91,7 @@ class UpdateStep(Generic[BatchT]):
         for done in trange(updates, desc=progress) if progress else range(updates):
             if schedule:
                 self._scale_learning_rates(schedule(done / updates))
-            if self._capture:
-                self._replay()
-            else:
-                self._update()
+            self._next_update()
         totals = zip(self._objectives, self._totals.tolist(), strict=True)
         losses = {name: total / max(updates, 1) for name, total in totals}
         for name, loss in losses.items():
@@ -150,21 +147,13 @@ class UpdateStep(Generic[BatchT]):
             if self._after:
                 self._after()
 
-    def _replay(self) -> None:
-        if self._eager_updates < _EAGER_UPDATES:
-            side, main = torch.cuda.Stream(self._device), torch.cuda.current_stream(self._device)
-            side.wait_stream(main)
-            with torch.cuda.stream(side):
-                self._update()
-            main.wait_stream(side)
-            self._eager_updates += 1
-            return
-        if self._graph is None:
-            self._graph = torch.cuda.CUDAGraph()
-            self._graph.register_generator_state(self._generator)
-            with torch.cuda.device(self._device), torch.cuda.graph(self._graph):
-                self._update()
-        self._graph.replay()
+    def _warm_up(self) -> None:
+        """Make one update in Python. The last of these is captured for all that follow."""
+        self._eager_updates += 1
+        if self._eager_updates > _EAGER_UPDATES:
+            self._next_update = capture(self._update, self._generator)
+        else:
+            warm_up(self._update, self._device)
 
 
 def has_bf16() -> bool:

@@ -25,6 +25,7 @@ from latent_agents.arrays import Array
 from latent_agents.envs.access import EnvSource
 from latent_agents.envs.task import Task
 from latent_agents.landmarks.config import PLANNER_PRESETS
+from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.landmarks.reachability import measure_stride, state_of
 from latent_agents.storage import PathLike
@@ -32,7 +33,6 @@ from latent_agents.training.presets import choose
 from latent_agents.training.seeding import draw_seed, seeded_torch
 from latent_agents.wrappers.landmark_subgoal import LandmarkSubgoalWrapper
 
-_VISITED = 20_000  # Stored steps among which landmarks are chosen.
 _CHECKPOINT_STEPS = 12_800
 _PAPER_TEMPORARY_NODES = 150
 _PAPER_WARM_UP = 5  # The paper plans in training after this many times learning_starts.
@@ -152,8 +152,8 @@ class L3P(DDPG):
         config = choose(PLANNER_PRESETS, preset, settings)
         if not (self._n_updates and self._has_experience()):
             raise RuntimeError("Fitting needs replay: call learn() or load a checkpoint first.")
-        visited = self.replay_buffer.visited(_VISITED, np.random.default_rng(seed))
-        return LandmarkPlanner(build_graph(config, self.policy, self.networks, visited), self.task)
+        parts = self.policy, self.networks, self.replay_buffer, np.random.default_rng(seed)
+        return LandmarkPlanner(build_graph(config, *parts), self.task)
 
     def learn(
         self,
@@ -249,7 +249,7 @@ class L3P(DDPG):
                 raw_inputs=config.raw_inputs,
                 **self.policy_kwargs,
             ).to(self.device)
-            self.networks = LandmarkNetworks(self.policy, config).to(self.device)
+            self.networks = LandmarkNetworks(self.policy).to(self.device)
         self._create_aliases()
         if self._training:
             self._set_up_training(self._training)
@@ -264,10 +264,10 @@ class L3P(DDPG):
         return self._training is not None and self.replay_buffer.transitions >= self.learning_starts
 
     def _measure_units(self) -> None:
-        seen = self.replay_buffer.visited(_VISITED, self._rng)
+        seen = self.replay_buffer.visited(VISITED_SAMPLE, self._rng)
         goals, features = seen["achieved_goal"], self.policy.features
-        moves = self.replay_buffer.displacements(features.leg_steps)
-        stride = measure_stride(moves, np.concatenate([goals, seen["desired_goal"]]))
+        before, after = self.replay_buffer.moves(VISITED_SAMPLE, features.leg_steps, self._rng)
+        stride = measure_stride(after - before, np.concatenate([goals, seen["desired_goal"]]))
         features.measure(stride, goals, state_of(seen))
         self.networks.distance.features.measure(stride, goals)
         if not self.config.raw_inputs:
@@ -299,8 +299,7 @@ class L3P(DDPG):
             if self._planner is not None:  # Loaded without replay: refill it by the saved routes.
                 self._behaviour.inform(self._planner.landmarks, self._planner.graph)
             return
-        visited = self.replay_buffer.visited(_VISITED, self._rng)
-        parts = self.policy, self.networks, visited
+        parts = self.policy, self.networks, self.replay_buffer, self._rng
         if self._n_updates:
             self._planner = LandmarkPlanner(build_graph(config.planner, *parts), self.task)
             if config.exploration == "frontier":
@@ -308,6 +307,7 @@ class L3P(DDPG):
             elif self.replay_buffer.transitions >= _PAPER_WARM_UP * self.learning_starts:
                 graph = build_graph(config.planner, *parts, _PAPER_TEMPORARY_NODES)
             self.logger.record("train/landmarks", len(self._planner.landmarks))
+        visited = self.replay_buffer.visited(VISITED_SAMPLE, self._rng)
         self._behaviour.inform(visited["achieved_goal"], graph)
 
     def _sample_action(

@@ -12,7 +12,7 @@ class L3PConfig:
 
     n_envs: int = 16
     """Copies to run, when given a plain env."""
-    net_arch: tuple[int, ...] = (128, 128, 128)
+    net_arch: tuple[int, ...] = (64, 64, 64)
     """Hidden layers of the actor and of the critic D."""
     learning_rate: float = 1e-3
     """Of the actor, D and the goal distance V."""

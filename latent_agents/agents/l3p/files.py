@@ -1,9 +1,10 @@
 """An L3P model as a model file, with or without what training needs to resume."""
 
 from dataclasses import asdict
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
+from stable_baselines3.common.torch_layers import get_actor_critic_arch
 from torch import nn
 
 from latent_agents.agents.l3p.config import L3PConfig
@@ -67,10 +68,12 @@ def from_file(cls: type[ModelT], path: PathLike, env: Any, **kwargs: Any) -> Mod
             },
             "seed": settings["seed"],
         }
-        with torch.device("meta"):  # Sizes are checked before anything is allocated.
-            load_arrays(
-                _online(cls("MultiInputPolicy", task, device="meta", **saved)), policy.arrays
-            )
+        # A few bytes of settings must not be able to ask for more memory than the file fills.
+        widths = [*chain(*get_actor_critic_arch(settings["net_arch"]))]
+        if sum(widths) + max(widths, default=0) ** 2 > 100 * sum(
+            a.size for a in policy.arrays.values()
+        ):
+            raise ValueError("its networks are far larger than its weights")
     model = cls("MultiInputPolicy", task if env is None else env, **{**saved, **kwargs})
     if env is not None:
         task.check_matches(model.task, "This model")

@@ -19,11 +19,11 @@ _LONGEST_LEGS = 4  # Q is flat beyond this, so larger values of D are noise.
 class LandmarkNetworks(nn.Module):
     """What L3P learns beside the policy."""
 
-    def __init__(self, policy: L3PPolicy, config: L3PConfig) -> None:
+    def __init__(self, policy: L3PPolicy) -> None:
         super().__init__()
         features = {**policy.features.settings, "state_size": 0}
-        hidden = config.net_arch if config.raw_inputs else config.net_arch[:2]
-        self.distance = GoalDistance(features, hidden)
+        hidden = policy.critic_kwargs["net_arch"]
+        self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
         self.autoencoder = AutoEncoder(features["goal_size"])
 
 
@@ -69,7 +69,7 @@ class Learner:
             self.generator,
             after=lambda: move_towards(targets, online, config.tau),
             precision=config.precision,
-            capture=on_device,
+            captured=on_device,
         )
         self.landmark_step = UpdateStep(
             self._landmark_batch,
@@ -79,7 +79,7 @@ class Learner:
             },
             self.generator,
             precision=config.precision,
-            capture=on_device,
+            captured=on_device,
         )
 
     def update(self, done: int, updates: int, learning_rate: float) -> dict[str, float]:

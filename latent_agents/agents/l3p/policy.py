@@ -100,6 +100,10 @@ class L3PPolicy(MultiInputPolicy):
             self.features_extractor = super().make_features_extractor()
         return self.features_extractor
 
+    def set_training_mode(self, mode: bool) -> None:
+        """Note the mode. No layer depends on it, and SB3 sets it before every action."""
+        self.training = mode
+
     def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> StepCritic:
         """Build a critic that counts steps."""
         kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)

@@ -134,16 +134,14 @@ class HindsightReplay(HerReplayBuffer):
         rows, envs = np.divmod(picked, self.n_envs)
         return {key: part[rows, envs] for key, part in self.next_observations.items()}
 
-    def displacements(self, steps: int) -> Array:
-        """Return how the achieved goal changed over each ``steps`` steps, or to an episode's end."""
-        held = np.arange(self._steps - self.size(), self._steps)[:, None]
-        rows, envs = held % self.buffer_size, np.arange(self.n_envs)
+    def moves(self, count: int, steps: int, rng: np.random.Generator) -> Array:
+        """Return achieved goals up to ``steps`` apart in an episode, shape ``(2, count, size)``."""
+        first = rng.integers(self._steps - self.size(), self._steps, count)
+        rows, envs = first % self.buffer_size, rng.integers(self.n_envs, size=count)
         ends = np.minimum(self._last_step.numpy(force=True)[rows, envs], self._steps - 1)
-        later = np.minimum(held + steps - 1, ends) % self.buffer_size
-        before = self.observations["achieved_goal"][rows, envs]
-        return (self.next_observations["achieved_goal"][later, envs] - before).reshape(
-            -1, self._goal_size
-        )
+        later = np.minimum(first + steps - 1, ends) % self.buffer_size
+        before, after = self.observations["achieved_goal"], self.next_observations["achieved_goal"]
+        return np.stack([before[rows, envs], after[later, envs]])
 
     def state_arrays(self) -> dict[str, Array]:
         """Return the content, between episodes, for a checkpoint."""

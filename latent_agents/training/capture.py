@@ -1,0 +1,124 @@
+"""Running a fixed computation again without its Python: CUDA graphs, and their like on a CPU."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+def warm_up(work: Callable[[], None], device: torch.device) -> None:
+    """Run ``work`` as it must be run before ``capture``: on a GPU, off the default stream."""
+    if device.type != "cuda":
+        work()
+        return
+    side, main = torch.cuda.Stream(device), torch.cuda.current_stream(device)
+    side.wait_stream(main)
+    with torch.cuda.stream(side):
+        work()
+    main.wait_stream(side)
+
+
+def capture(work: Callable[[], None], generator: torch.Generator) -> Callable[[], None]:
+    """Run ``work`` once, and return a function that repeats it on the same tensors, but faster.
+
+    ``work`` must have been warmed up, so that lazily made state exists. Its shapes and branches are
+    fixed from here on, and what changes between runs must change in place.
+    """
+    if generator.device.type != "cuda":
+        with _Tape() as tape:
+            work()
+        return tape.replay
+    graph = torch.cuda.CUDAGraph()
+    graph.register_generator_state(generator)
+    with torch.cuda.device(generator.device), torch.cuda.graph(graph):
+        work()
+    graph.replay()  # Capturing ran nothing.
+    return graph.replay
+
+
+class _Tape(TorchDispatchMode):
+    """Records kernels, backward ones included, so that each writes to its first result again.
+
+    Small networks spend most of an update in modules, autograd and the allocator. A replay needs
+    none of them, and needs no views either, since those go on pointing at the same memory.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kernels: list[Callable[[], Any]] = []
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        result = op(*args, **kwargs)
+        if op.namespace == "profiler" or op.is_view or op in _ALIASING:
+            return result
+        if op in _READS_VALUES:
+            raise RuntimeError(f"{op} depends on values, so this update cannot be captured.")
+        # Aliases freeze today's shapes, and hold memory that autograd would otherwise reuse.
+        args, results = _aliases(args), _aliases(result if isinstance(result, tuple) else (result,))
+        if op._schema.is_mutable:
+            kernel = partial(op, *args, **kwargs)
+        elif op in _COPIES:
+            kernel = partial(results[0].copy_, args[0])
+        elif (variant := _out_variant(op)) and all(map(_can_be_output, results)):
+            names = [argument.name for argument in variant._schema.arguments if argument.is_out]
+            kernel = partial(variant, *args, **kwargs, **dict(zip(names, results, strict=True)))
+        else:
+            kernel = partial(_copy_results, partial(op, *args, **kwargs), results)
+        self._kernels.append(kernel)
+        return result
+
+    def replay(self) -> None:
+        """Run the recorded kernels."""
+        with torch.inference_mode():
+            for kernel in self._kernels:
+                kernel()
+
+
+_aten = torch.ops.aten
+_ALIASING = {
+    _aten._unsafe_view.default,
+    _aten.squeeze_.dim,
+    _aten.unsqueeze_.default,
+    _aten.transpose_.default,
+    _aten.t_.default,
+}
+_COPIES = {_aten._to_copy.default, _aten.clone.default}
+_READS_VALUES = {_aten._local_scalar_dense.default, _aten.nonzero.default}
+
+
+def _aliases(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return [_aliases(value) for value in values]
+    return values.detach() if isinstance(values, Tensor) else values
+
+
+def _can_be_output(result: Any) -> bool:
+    # Loss kernels use their scalar output as scratch space, and would resize it.
+    return isinstance(result, Tensor) and result.ndim > 0
+
+
+@cache
+def _out_variant(op: Any) -> Any:
+    """Return the overload of ``op`` that takes the same inputs and writes into given tensors."""
+
+    def inputs(overload: Any) -> list[tuple[str, str]]:
+        return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
+
+    for name in op.overloadpacket.overloads():
+        other = getattr(op.overloadpacket, name)
+        if any(a.is_out for a in other._schema.arguments) and inputs(other) == inputs(op):
+            return other
+    return None
+
+
+def _copy_results(kernel: Callable[[], Any], results: Any) -> None:
+    fresh = kernel()
+    for old, new in zip(results, fresh if isinstance(fresh, tuple) else (fresh,), strict=True):
+        if isinstance(old, list):
+            torch._foreach_copy_(old, new)
+        elif old is not None:
+            old.copy_(new)
