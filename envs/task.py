@@ -50,7 +50,7 @@ class Task:
             spec.id if spec else None,
             attribute(env, "_max_episode_steps"),
             Maze.from_map(maze.maze_map, maze.maze_size_scaling) if has_layout else None,
-            _plain(spec.kwargs) if spec else {},
+            plain_arguments(spec.kwargs) if spec else {},
         )
 
     @property
@@ -146,11 +146,12 @@ class Task:
             values["env_id"],
             values["time_limit"],
             maze and Maze(tuple(maze["rows"]), maze["cell_size"]),
-            _plain(values["arguments"]),
+            plain_arguments(values["arguments"]),
         )
 
 
-def _plain(arguments: dict[str, Any]) -> dict[str, Any]:
+def plain_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Keep only the ``gym.make`` arguments that a file may supply."""
     plain = {key: value for key, value in arguments.items() if key in PLAIN_ARGUMENTS}
     if "maze_map" in plain:  # It may hold NumPy integers, which JSON cannot.
         plain["maze_map"] = [

@@ -13,13 +13,16 @@ from latent_agents import envs
 __version__ = version("latent-agents")
 
 _HOMES = {
+    "BridgeConfig": "bridge.config",
     "BridgePlanner": "bridge.planner",
     "CLaP": "agents.clap.algorithm",
+    "CLaPConfig": "agents.clap.config",
     "DecisionTransformer": "agents.decision_transformer.algorithm",
     "L3P": "agents.l3p.algorithm",
     "L3PConfig": "agents.l3p.config",
     "LandmarkPlanner": "landmarks.planner",
     "PlannerConfig": "landmarks.config",
+    "collect": "data.collect",
     "evaluate": "evaluation",
     "load": "loading",
     "plot": "video.plots",

@@ -1,10 +1,22 @@
-"""Names for the array types that every layer passes around."""
+"""The arrays that every layer passes around."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 Batch = dict[str, Array]
 """Named arrays that share their first axis, such as the observations of several envs."""
+
+
+def as_parts(observation: Any) -> Batch:
+    """Return an observation as a dict, with a Box under ``"observation"``."""
+    return observation if isinstance(observation, dict) else {"observation": observation}
+
+
+def side_by_side(batch: Batch, keys: Iterable[str]) -> Array:
+    """Flatten some parts of a batch and join them, shape ``(rows, size)``."""
+    return np.concatenate([batch[key].reshape(len(batch[key]), -1) for key in keys], axis=1)

@@ -48,6 +48,8 @@ class Plan:
         edges: Pairs of indices into ``landmarks``, shape ``(edges, 2)``.
         bridge: The latent bridge decoded to goals, shape ``(points, goal_size)``.
         latent_bridge: The bridge itself from the current latent on, shape ``(points, latent)``.
+        anchors: Visited goals through which latents are decoded, shape ``(n, goal_size)``.
+        latent_anchors: Their latents, shape ``(n, latent)``.
     """
 
     goal: Array | None = None
@@ -57,6 +59,8 @@ class Plan:
     edges: Array | None = None
     bridge: Array | None = None
     latent_bridge: Array | None = None
+    anchors: Array | None = None
+    latent_anchors: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -67,14 +71,12 @@ class Step:
         rows: Their indices in the batch, ascending.
         observation: As the layer below gave it. A Box observation is under ``"observation"``.
         reward: Zero after a reset.
-        task_goal: The env's own goal, whatever inner planners wrote; ``None`` if it has none.
         success: Whether the task's goal is reached; ``None`` if that cannot be known.
     """
 
     rows: Array
     observation: Batch
     reward: Array
-    task_goal: Array | None
     success: Array | None
 
 

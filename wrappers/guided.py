@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, as_parts
 from latent_agents.envs.access import AnyEnv, attribute, wrapper_names
 from latent_agents.envs.arrival import Reached, infer_arrival, reported_success
 from latent_agents.envs.task import Task
@@ -40,11 +40,6 @@ def refuse_inner(env: AnyEnv, wrapper: str, outer_names: frozenset[str]) -> None
             )
 
 
-def as_parts(observation: Any) -> Batch:
-    """Return an observation as a dict, with a Box under ``"observation"``."""
-    return observation if isinstance(observation, dict) else {"observation": observation}
-
-
 class Relay:
     """Passes env results to a guide, and keeps the task's own goal and success in sight."""
 
@@ -57,15 +52,12 @@ class Relay:
         """Return the rows' rewritten observations, and the columns to add to their infos."""
         columns: Batch = {}
         success = self._success(observation, infos)
-        if "task_goal" in infos[0]:  # An inner planner has written both columns already.
-            task_goal = np.array([info["task_goal"] for info in infos])
-        else:
-            task_goal = observation.get("desired_goal")  # type: ignore[assignment]
-            if task_goal is not None:
-                columns["task_goal"] = task_goal.copy()
+        if "task_goal" not in infos[0]:  # Else an inner planner has written both columns.
+            if "desired_goal" in observation:
+                columns["task_goal"] = observation["desired_goal"].copy()
             if success is not None:
                 columns["is_success"] = success
-        observation, added = self.guide.observe(Step(rows, observation, reward, task_goal, success))
+        observation, added = self.guide.observe(Step(rows, observation, reward, success))
         return observation, columns | added
 
     @cached_property

@@ -9,9 +9,9 @@ from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, as_parts
 from latent_agents.planning import Guide, Plan
-from latent_agents.wrappers.guided import Relay, as_parts, per_env
+from latent_agents.wrappers.guided import Relay, per_env
 
 _READ_KEYS = ("task_goal", "is_success", "success")
 

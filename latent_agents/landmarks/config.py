@@ -26,6 +26,8 @@ class PlannerConfig:
     """The greedy follower aims at the goal itself from within this many steps."""
     commit: bool = True
     """Hold each subgoal for a while, and do not choose it twice in a row."""
+    lookahead: float = 1.25
+    """The route follower aims at most this many legs ahead."""
     remember_failures: bool = True
     """The route follower makes a leg that failed cost more for the rest of the episode."""
 
@@ -38,6 +40,8 @@ class PlannerConfig:
             raise ValueError(f"n_landmarks must be 2 to {MAX_LANDMARKS}, got {self.n_landmarks}.")
         if self.max_edge is not None and not self.max_edge > 0:
             raise ValueError(f"max_edge must be positive, got {self.max_edge}.")
+        if not self.lookahead > 0:
+            raise ValueError(f"lookahead must be positive, got {self.lookahead}.")
         if self.nodes != "mixture" and self.n_landmarks is None:
             raise ValueError(f"nodes={self.nodes!r} needs n_landmarks.")
         if self.max_edge is None and (self.follower != "route" or self.nodes == "merged"):

@@ -1,13 +1,13 @@
 """Step one of the pipeline: networks that say how many steps one goal is from another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, side_by_side
 from latent_agents.training.networks import Standardize, mlp
 
 PRIOR_LEGS_PER_STRIDE = 1 / 3
@@ -36,10 +36,14 @@ def measure_stride(displacements: Array, goals: Array) -> Array:
     )
 
 
+def state_keys(keys: Iterable[str]) -> list[str]:
+    """Return all of an observation's keys but the goals', in the order that networks read them."""
+    return sorted(set(keys) - {"achieved_goal", "desired_goal"})
+
+
 def state_of(observation: Batch) -> Array:
     """Return all of a batch of observations but its goals, shape ``(n, state_size)``."""
-    keys = sorted(observation.keys() - {"achieved_goal", "desired_goal"})
-    return np.concatenate([observation[key].reshape(len(observation[key]), -1) for key in keys], 1)
+    return side_by_side(observation, state_keys(observation))
 
 
 class Features(nn.Module):
@@ -108,11 +112,6 @@ class GoalDistance(nn.Module):
         self.features = Features(**features)
         self.network = mlp(self.features.size, hidden, 1)
         self.settings = {"features": features, "hidden": list(hidden)}
-
-    @classmethod
-    def untrained(cls, goal_size: int, leg_steps: int) -> Self:
-        """Return one of the default size."""
-        return cls({"state_size": 0, "goal_size": goal_size, "leg_steps": leg_steps})
 
     def forward(self, starts: Tensor, goals: Tensor) -> Tensor:
         """Map two ``(..., goal_size)`` tensors to steps, shape ``(...)``."""

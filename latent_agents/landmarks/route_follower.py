@@ -1,5 +1,6 @@
 """The default follower: short legs choose the route, and the agent aims well ahead along it."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,7 @@ from latent_agents.landmarks.failures import FailureMemory
 from latent_agents.landmarks.follower import Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 
-_HOPS_AHEAD = 6
-_LEGS_AHEAD = 1.25  # The longest trip that the agent is sent on.
+_HOPS_PER_LEG = 4
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _PATIENCE = 1.25  # Legs without progress that count as a failure.
 
@@ -106,12 +106,12 @@ class RouteFollower(Follower):
     ) -> tuple[Array, Array]:
         """Return the last node of each route that is still a short trip away, and its steps."""
         hops = [entries]
-        for _ in range(_HOPS_AHEAD):
+        for _ in range(math.ceil(_HOPS_PER_LEG * self.graph.config.lookahead)):
             hops.append(self._following[rows, hops[-1]])
         nodes = np.column_stack(hops)
         points = self._locate(nodes, goals[:, None])
         steps = self.graph.steps(positions[:, None], points)
-        horizon = self.graph.config.max_edge or _LEGS_AHEAD * self._leg_steps
+        horizon = self.graph.config.max_edge or self.graph.config.lookahead * self._leg_steps
         easy = steps + self._tolls(rows, positions, points) <= horizon
         # A node is passed over if the next is easy, or if the agent is as good as there.
         passed = easy[:, 1:] | (steps[:, :-1] <= min(self.graph.reach, horizon / 2))

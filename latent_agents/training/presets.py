@@ -1,8 +1,8 @@
-"""Choosing a named config, and changing some of its fields."""
+"""Getting a config: by the name of a preset, or back from a file."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 ConfigT = TypeVar("ConfigT")
 
@@ -18,3 +18,14 @@ def choose(
     if unknown := sorted(settings.keys() - names):
         raise TypeError(f"Unknown settings {unknown}. {type(config).__name__} has {names}.")
     return replace(config, **settings)
+
+
+def config_from_json(config_class: type[ConfigT], values: Mapping[str, Any]) -> ConfigT:
+    """Invert ``dataclasses.asdict`` after a trip through JSON, nested configs included."""
+    types, restored = get_type_hints(config_class), dict(values)
+    for name, value in values.items():
+        if isinstance(value, list):
+            restored[name] = tuple(value)
+        elif isinstance(value, dict):  # The first choice of ``Config | None``, or just ``Config``.
+            restored[name] = config_from_json((*get_args(types[name]), types[name])[0], value)
+    return config_class(**restored)

@@ -18,8 +18,11 @@ def torch_generator(rng: np.random.Generator, device: torch.device | str) -> tor
 
 
 @contextmanager
-def seeded_torch(rng: np.random.Generator) -> Iterator[None]:
-    """Seed torch's global CPU generator, which initialisers use, and put it back afterwards."""
-    with torch.random.fork_rng(devices=[]):
+def seeded_torch(rng: np.random.Generator, device: torch.device | None = None) -> Iterator[None]:
+    """Seed the global generators that initialisers and dropout use, and put them back after."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus):
+        for gpu in gpus:
+            torch.cuda.set_rng_state(torch_generator(rng, gpu).get_state(), gpu)
         torch.default_generator.manual_seed(draw_seed(rng))
         yield

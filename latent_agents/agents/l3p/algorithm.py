@@ -1,7 +1,7 @@
 """L3P: "World Model as a Graph: Learning Latent Landmarks for Planning" (Zhang et al., 2021)."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym

@@ -1,7 +1,7 @@
 """Settings of L3P. The defaults need no tuning; ``"paper"`` is the method as published."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
 
@@ -84,12 +84,6 @@ class L3PConfig:
             window=self.window or 2 * leg_steps,
             noise_steps=self.noise_steps or max(1, round(leg_steps / 4)),
         )
-
-    @classmethod
-    def from_json(cls, values: dict[str, Any]) -> Self:
-        """Invert ``dataclasses.asdict``."""
-        planner = PlannerConfig(**values["planner"])
-        return cls(**{**values, "net_arch": tuple(values["net_arch"]), "planner": planner})
 
 
 L3P_PRESETS = {

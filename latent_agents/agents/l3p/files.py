@@ -12,6 +12,7 @@ from latent_agents.envs.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 from latent_agents.training.networks import ACTIVATIONS, load_arrays, to_arrays
+from latent_agents.training.presets import config_from_json
 
 if TYPE_CHECKING:
     from latent_agents.agents.l3p.algorithm import L3P
@@ -61,7 +62,7 @@ def from_file(cls: type[ModelT], path: PathLike, env: Any, **kwargs: Any) -> Mod
         task, policy = Task.from_json(file.task), file.section("policy")
         settings = policy.settings
         saved = {
-            "preset": L3PConfig.from_json(settings["config"]),
+            "preset": config_from_json(L3PConfig, settings["config"]),
             "policy_kwargs": {
                 "net_arch": settings["net_arch"],
                 "activation_fn": ACTIVATIONS[settings["activation"]],

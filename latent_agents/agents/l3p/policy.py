@@ -10,7 +10,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.td3.policies import MultiInputPolicy
 from torch import Tensor
 
-from latent_agents.landmarks.reachability import Features, StateDistance
+from latent_agents.landmarks.reachability import Features, StateDistance, state_keys
 from latent_agents.training.networks import from_arrays, to_arrays
 
 
@@ -19,16 +19,11 @@ def steps_to_value(steps: Tensor, gamma: float) -> Tensor:
     return torch.expm1(steps * math.log(gamma)) / (1 - gamma)
 
 
-def state_keys(space: spaces.Dict) -> list[str]:
-    """Return the keys of all but the goals, in the order in which networks read them."""
-    return sorted(space.keys() - {"achieved_goal", "desired_goal"})
-
-
 class GoalExtractor(BaseFeaturesExtractor):
     """``Features`` of a dict observation."""
 
     def __init__(self, observation_space: spaces.Dict, leg_steps: int, raw: bool) -> None:
-        keys = state_keys(observation_space)
+        keys = state_keys(observation_space.keys())
         state_size = sum(spaces.flatdim(observation_space[key]) for key in keys)
         goal_size = spaces.flatdim(observation_space["desired_goal"])
         features = Features(state_size, goal_size, leg_steps, raw)

@@ -1,0 +1,102 @@
+"""Scripted controllers for the point mazes: baselines, and the source of generated data."""
+
+from typing import Any
+
+import numpy as np
+
+from latent_agents.arrays import Array, Batch
+from latent_agents.envs.maze import Cell
+from latent_agents.envs.task import Task
+
+_MOVES = ((0, 1), (0, -1), (-1, 0), (1, 0))
+_WAYPOINT_RADIUS = 0.1
+_WAYPOINT_JITTER = 0.2
+
+
+def steer(observation: Batch, targets: Array) -> Array:
+    """Return the unclipped proportional-derivative push towards ``targets``."""
+    return 10 * (targets - observation["achieved_goal"]) - observation["observation"][..., 2:4]
+
+
+class StraightController:
+    """Steers straight at ``desired_goal``, blind to walls."""
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Array, None]:
+        """Return actions, as SB3's agents do."""
+        return steer(observation, observation["desired_goal"]).clip(-1, 1).astype(np.float32), None
+
+
+class WaypointController:
+    """Reads the wall map, and drives a batch of balls from cell to cell as D4RL's generator does.
+
+    Args:
+        task: A point maze.
+        search: ``"shortest"``, or ``"depth-first"`` as in Minari's public datasets.
+        noise: The standard deviation of the noise on each action.
+        seed: Of that noise and of the waypoints' jitter.
+    """
+
+    def __init__(
+        self, task: Task, search: str = "shortest", noise: float = 0.0, seed: int = 0
+    ) -> None:
+        if search not in ("shortest", "depth-first"):
+            raise ValueError(f'search must be "shortest" or "depth-first", got {search!r}.')
+        if task.maze is None or task.shapes.get("observation") != (4,):
+            raise ValueError(
+                f"The scripted controller drives point mazes, not {task.name}. Give an agent."
+            )
+        self._maze, self._noise, self._rng = task.maze, noise, np.random.default_rng(seed)
+        self._take = 0 if search == "shortest" else -1
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Array, Any]:
+        """Return actions for a batch of observations, and the routes being followed."""
+        positions, goals = observation["achieved_goal"], observation["desired_goal"]
+        known_goals, targets, routes = state or (goals * np.nan, goals.copy(), {})
+        fresh = (goals != known_goals).any(axis=1) | (
+            False if episode_start is None else episode_start
+        )
+        arrived = np.linalg.norm(positions - targets, axis=1) <= _WAYPOINT_RADIUS
+        for row in np.flatnonzero(fresh | arrived):
+            if fresh[row]:
+                routes[row] = self._waypoints(positions[row], goals[row])
+            if routes[row]:
+                targets[row] = routes[row].pop()
+        actions = steer(observation, targets) + self._rng.normal(0, self._noise, targets.shape)
+        return actions.clip(-1, 1).astype(np.float32), (goals.copy(), targets, routes)
+
+    def path(self, start: Cell, goal: Cell) -> list[Cell]:
+        """Return the cells from ``goal`` back to ``start``, without ``start``."""
+        parents, frontier = {start: start}, [start]
+        while goal not in parents:
+            if not frontier:
+                raise ValueError(f"No path leads from cell {start} to cell {goal} in this maze.")
+            row, column = cell = frontier.pop(self._take)
+            for down, right in _MOVES:
+                if (near := (row + down, column + right)) not in parents and not self._maze.walls[
+                    near
+                ]:
+                    parents[near] = cell
+                    frontier.append(near)
+        cells = [goal]
+        while cells[-1] != start:
+            cells.append(parents[cells[-1]])
+        return cells[:-1]
+
+    def _waypoints(self, position: Array, goal: Array) -> list[Array]:
+        """Return the points to visit, last first."""
+        start, end = map(tuple, self._maze.cell_at(np.array([position, goal])).tolist())
+        centres = self._maze.centre(np.reshape(self.path(start, end)[1:], (-1, 2)))
+        centres[:-1] -= self._rng.uniform(0, _WAYPOINT_JITTER, centres[:-1].shape)
+        return [goal.copy(), *centres]

@@ -1,0 +1,1 @@
+"""CLaP: a Decision Transformer that follows a latent Brownian bridge."""

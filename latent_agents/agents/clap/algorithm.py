@@ -1,0 +1,160 @@
+"""CLaP: "Conditional Latent Planners for Offline Reinforcement Learning" (Shin and Wang, 2022)."""
+
+from copy import deepcopy
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from latent_agents.agents.clap.config import CLAP_PRESETS, CLaPConfig
+from latent_agents.agents.clap.plans import PlannedWindows, drift_features
+from latent_agents.agents.clap.refinement import Dynamics, refinement_stage
+from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
+from latent_agents.agents.decision_transformer.network import Decoder
+from latent_agents.agents.decision_transformer.windows import RecordedSteps
+from latent_agents.arrays import Batch
+from latent_agents.bridge.encoder import BridgeEncoder
+from latent_agents.bridge.guide import bridge_points
+from latent_agents.bridge.planner import BridgePlanner
+from latent_agents.data.episodes import Episodes
+from latent_agents.landmarks.nodes import farthest_points
+from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.landmarks.reachability import state_keys
+from latent_agents.storage import ModelFile, Section
+from latent_agents.training.seeding import draw_seed
+from latent_agents.wrappers.goal_bridge import GoalBridgeWrapper
+from latent_agents.wrappers.landmark_subgoal import LandmarkSubgoalWrapper
+
+_ANCHORS = 1000
+
+
+class CLaP(DecisionTransformer):
+    """A Decision Transformer that follows a Brownian bridge in a learned latent space.
+
+    It takes ``DecisionTransformer``'s arguments, with the settings of ``CLaPConfig``. ``learn()``
+    runs every stage and fits the landmarks; ``learn(n)`` shares ``n`` updates among the stages.
+
+    Attributes:
+        landmarks: The planner that ``wrap`` puts under the bridge, if the data has goals.
+    """
+
+    presets: ClassVar[dict[str, Any]] = CLAP_PRESETS
+    _added_keys = (*DecisionTransformer._added_keys, "latent", "latent_target")
+
+    config: CLaPConfig
+    landmarks: LandmarkPlanner | None = None
+    _planner: BridgePlanner | None = None
+
+    @property
+    def planner(self) -> BridgePlanner:
+        """The bridge planner that the decoder was trained with."""
+        if self._planner is None:
+            raise RuntimeError("This model has no bridge yet. Call learn() first.")
+        return self._planner
+
+    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        """Return ``env`` under the landmarks, if there are any, and the bridge."""
+        if self.landmarks is not None:
+            env = LandmarkSubgoalWrapper(env, self.landmarks)
+        return GoalBridgeWrapper(env, self.planner)
+
+    @property
+    def _by_hindsight(self) -> bool:
+        """Whether the bridge alone tells the decoder where to go."""
+        return self.task.has_goals and self.config.hindsight > 0
+
+    @property
+    def _state_keys(self) -> list[str]:
+        keys = super()._state_keys
+        if not self._by_hindsight:
+            return keys
+        return ["achieved_goal", *state_keys(keys)]
+
+    def _build_decoder(self, plan_size: int = 0) -> Decoder:
+        return super()._build_decoder(self.config.bridge.latent_size + bool(self.config.hindsight))
+
+    def _decoder_inputs(self, observation: Batch) -> Batch:
+        plans = observation["latent_target"]
+        if self.config.hindsight:
+            latents = torch.tensor(observation["latent"])
+            plans = drift_features(self.planner.encoder, latents, torch.tensor(plans)).numpy()
+        return {**super()._decoder_inputs(observation), "plans": plans}
+
+    def _run_stages(self, episodes: Episodes, steps: RecordedSteps, updates: int | None) -> None:
+        config, counts = self.config, self._share(updates)
+        # The data's returns belong to the goals that it pursued, not to hindsight ones.
+        self._measure(steps, use_returns=not self._by_hindsight)
+        self._run("pretraining", steps, self._imitation(steps.with_actions), counts["pretraining"])
+
+        points = torch.as_tensor(
+            bridge_points(episodes.observations, self.task), device=self.device
+        )
+        encoder = self._trainable_encoder(steps, points)
+        self._run("encoder", steps, encoder.stage(steps, points, config.bridge), counts["encoder"])
+        encoder.requires_grad_(False).measure_speed(steps, points)
+        final_point = points[torch.as_tensor(episodes.ends)].mean(0)
+        self._planner = self._bridge_planner(episodes, steps, encoder, points, final_point)
+
+        fixed_goal = None if self.task.has_goals else encoder(final_point)
+        data = PlannedWindows(steps, encoder, points, config.hindsight, fixed_goal)
+        self._run("finetuning", steps, self._imitation(data), counts["finetuning"])
+        if counts["refinement"]:
+            dynamics = Dynamics(steps.states.shape[1], steps.actions.shape[1]).to(self.device)
+            self._run("dynamics", steps, dynamics.stage(steps), counts["dynamics"])
+            dynamics.requires_grad_(False)
+            stage = refinement_stage(self.decoder, dynamics, data, config.imitation_weight)
+            self._run("refinement", steps, stage, counts["refinement"])
+        if config.landmarks is not None and self.task.has_goals:
+            seed = draw_seed(self._rng)
+            self.landmarks = LandmarkPlanner.from_dataset(episodes, seed, preset=config.landmarks)
+
+    def _share(self, updates: int | None) -> dict[str, int]:
+        """Return each stage's updates: the config's, or ``updates`` split in their proportions."""
+        counts = self.config.stage_updates
+        if not self.task.has_goals:
+            counts |= {"dynamics": 0, "refinement": 0}
+        if updates is None:
+            return counts
+        bounds = np.round(np.cumsum([0, *counts.values()]) * updates / sum(counts.values()))
+        return dict(zip(counts, np.diff(bounds).astype(int).tolist(), strict=True))
+
+    def _trainable_encoder(self, steps: RecordedSteps, points: torch.Tensor) -> BridgeEncoder:
+        if self._planner is not None:
+            return deepcopy(self._planner.encoder).to(self.device).requires_grad_(True)
+        bridge, leg_steps = self.config.bridge, self.task.leg_steps
+        encoder = BridgeEncoder(points.shape[1], bridge.hidden, bridge.latent_size, leg_steps)
+        encoder.to(self.device).inputs.fit(points[steps.draw(100_000)])
+        return encoder
+
+    def _bridge_planner(
+        self,
+        episodes: Episodes,
+        steps: RecordedSteps,
+        encoder: BridgeEncoder,
+        points: torch.Tensor,
+        final_point: torch.Tensor,
+    ) -> BridgePlanner:
+        visited = points[steps.draw(20 * _ANCHORS)]
+        spread = farthest_points(encoder.inputs(visited).numpy(force=True), _ANCHORS)
+        anchors = visited.numpy(force=True)[spread if self.task.has_goals else spread[:0]]
+        return BridgePlanner(
+            self.config.bridge,
+            deepcopy(encoder).cpu(),
+            self.task,
+            final_point.numpy(force=True),
+            float(episodes.lengths.mean()),
+            self.target_return,
+            anchors,
+        )
+
+    def _sections(self) -> dict[str, Section]:
+        planners = [planner for planner in (self._planner, self.landmarks) if planner is not None]
+        return super()._sections() | {p.section_name: p.to_section() for p in planners}
+
+    def _restore(self, file: ModelFile, device: torch.device) -> None:
+        super()._restore(file, device)
+        if "bridge" in file.sections:
+            self._planner = BridgePlanner.from_section(file.sections["bridge"], self.task)
+        if "landmarks" in file.sections:
+            self.landmarks = LandmarkPlanner.from_section(file.sections["landmarks"], self.task)

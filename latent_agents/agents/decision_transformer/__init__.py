@@ -1,0 +1,1 @@
+"""The Decision Transformer: a baseline, and the decoder of CLaP."""

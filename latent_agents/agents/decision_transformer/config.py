@@ -1,0 +1,65 @@
+"""Settings of the Decision Transformer."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class TransformerConfig:
+    """A causal transformer, and how it is trained to imitate."""
+
+    layers: int = 2
+    """Transformer blocks."""
+    width: int = 64
+    """Numbers in a token."""
+    heads: int = 1
+    """Attention heads."""
+    feedforward: int = 128
+    """The hidden size in each block."""
+    context: int = 2
+    """Steps that it sees, the current one included."""
+    tokens: Literal["state", "return-state-action"] = "state"
+    """One token a step, with the return added in; or the original three with a time embedding.
+    Given its own actions, a small model learns to repeat them and ignores everything else."""
+    dropout: float = 0.0
+    """On tokens, attention weights and each block's outputs."""
+    updates: int = 8_000
+    """How many learn() makes by default."""
+    batch_size: int = 256
+    """Windows per update."""
+    learning_rate: float = 2e-3
+    """At its peak: it warms up, then falls along a cosine."""
+    weight_decay: float = 1e-4
+    """AdamW's."""
+    max_grad_norm: float = 1.0
+    """Gradients are clipped to this."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """Of updates. auto is bf16 on CPUs that have it."""
+
+    def __post_init__(self) -> None:
+        for name in ("layers", "width", "heads", "feedforward", "context", "updates", "batch_size"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1, got {getattr(self, name)}.")
+        if self.layers > 100 or self.context > 1000:
+            raise ValueError("At most 100 layers and a context of 1000 steps are supported.")
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        if self.tokens not in ("state", "return-state-action"):
+            raise ValueError(f"tokens must be state or return-state-action, got {self.tokens!r}.")
+
+
+TRANSFORMER_PRESETS = {
+    "default": TransformerConfig(),
+    "paper": TransformerConfig(
+        layers=3,
+        width=128,
+        feedforward=512,
+        context=20,
+        tokens="return-state-action",
+        dropout=0.1,
+        updates=100_000,
+        batch_size=64,
+        learning_rate=1e-4,
+        max_grad_norm=0.25,
+    ),
+}

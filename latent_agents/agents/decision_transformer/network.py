@@ -1,0 +1,106 @@
+"""The one transformer. With a plan added to its state tokens, it is CLaP's decoder."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import dropout
+
+from latent_agents.agents.decision_transformer.config import TransformerConfig
+from latent_agents.training.networks import Standardize, mlp
+
+_TIME_STEPS = 1000  # Later steps share the last time embedding.
+
+
+class Window(NamedTuple):
+    """The last steps of some episodes, each ``(batch, context, size)``, oldest first.
+
+    Steps before an episode's start repeat its first, with a zero action, so no mask is needed.
+    """
+
+    states: Tensor
+    returns: Tensor
+    times: Tensor
+    actions: Tensor
+    plans: Tensor | None = None
+
+
+class Block(nn.Module):
+    """Pre-norm causal self-attention, then a feed-forward layer."""
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self._heads, self._dropout = config.heads, config.dropout
+        self.attention_norm, self.feedforward_norm = (nn.LayerNorm(config.width) for _ in range(2))
+        self.attention_in = nn.Linear(config.width, 3 * config.width)
+        self.attention_out = nn.Linear(config.width, config.width)
+        self.feedforward = mlp(config.width, [config.feedforward], config.width)
+
+    def forward(self, tokens: Tensor, last_only: bool = False) -> Tensor:
+        """Map ``(batch, tokens, width)`` to the same, or to the last token alone."""
+        rate = self._dropout if self.training else 0.0
+        mixed = self.attention_in(self.attention_norm(tokens)).unflatten(-1, (3, self._heads, -1))
+        query, key, value = (part.transpose(1, 2) for part in mixed.unbind(2))
+        if last_only:
+            tokens, query = tokens[:, -1:], query[:, :, -1:]
+        attended = nn.functional.scaled_dot_product_attention(
+            query, key, value, dropout_p=rate, is_causal=not last_only
+        )
+        tokens = tokens + dropout(self.attention_out(attended.transpose(1, 2).flatten(2)), rate)
+        return tokens + dropout(self.feedforward(self.feedforward_norm(tokens)), rate)
+
+
+class Decoder(nn.Module):
+    """Predicts actions in [-1, 1] from a window.
+
+    Args:
+        config: Its size and tokens.
+        state_size: Numbers in a state.
+        action_size: Numbers in an action.
+        plan_size: Numbers in a step's plan, if there is one.
+    """
+
+    return_range: Tensor
+
+    def __init__(
+        self, config: TransformerConfig, state_size: int, action_size: int, plan_size: int = 0
+    ) -> None:
+        super().__init__()
+        self._dropout, self._interleaved = config.dropout, config.tokens != "state"
+        self.states = Standardize(state_size)
+        # Returns beyond those in the data mean nothing to the model. An empty range hides them.
+        self.register_buffer("return_range", torch.zeros(2))
+        self.embed_state = nn.Linear(state_size, config.width)
+        self.embed_return = nn.Linear(1, config.width)
+        if plan_size:
+            self.embed_plan = nn.Linear(plan_size, config.width, bias=False)
+        if self._interleaved:
+            self.embed_action = nn.Linear(action_size, config.width)
+            self.embed_time = nn.Embedding(_TIME_STEPS, config.width)
+            self.input_norm = nn.LayerNorm(config.width)
+            nn.init.normal_(self.embed_time.weight, std=0.02)
+        else:
+            self.places = nn.Parameter(torch.zeros(config.context, config.width))
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.output_norm = nn.LayerNorm(config.width)
+        self.head = nn.Linear(config.width, action_size)
+
+    def forward(self, window: Window, last_only: bool = False) -> Tensor:
+        """Return each step's action, shape ``(batch, context or 1, action_size)``."""
+        low, high = self.return_range
+        returns = self.embed_return((window.returns.clamp(low, high) - low) / (high - low + 1e-6))
+        tokens = self.embed_state(self.states(window.states))
+        if window.plans is not None:
+            tokens = tokens + self.embed_plan(window.plans)
+        if self._interleaved:
+            times = self.embed_time(window.times.long().clamp(max=_TIME_STEPS - 1))
+            steps = torch.stack([returns, tokens, self.embed_action(window.actions)], 2) + times
+            tokens = self.input_norm(steps.flatten(1, 2)[:, :-1])  # The last action is the answer.
+        else:
+            tokens = tokens + returns + self.places
+        tokens = dropout(tokens, self._dropout, self.training)
+        for block in self.blocks:
+            tokens = block(tokens, last_only and block is self.blocks[-1])
+        if self._interleaved and not last_only:
+            tokens = tokens[:, 1::3]
+        return self.head(self.output_norm(tokens)).float().tanh()

@@ -1,0 +1,108 @@
+"""``BridgePlanner``: a learned latent space, and what else it takes to pin a bridge in it."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.spatial.distance import cdist
+
+from latent_agents.arrays import Array
+from latent_agents.bridge.config import BridgeConfig
+from latent_agents.bridge.encoder import BridgeEncoder
+from latent_agents.envs.task import Task
+from latent_agents.planning import Plan, Planner
+from latent_agents.storage import Section
+from latent_agents.training.networks import from_arrays, to_arrays
+from latent_agents.training.presets import config_from_json
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BridgePlanner(Planner):
+    """Plans Brownian bridges. It is immutable, so any number of envs can share it.
+
+    Attributes:
+        config: How bridges are pinned and drawn.
+        encoder: Frozen, on the CPU.
+        task: What it was learned on.
+        final_point: The mean of the data's last points: the goal where the env gives none.
+        mean_length: The mean steps of the data's episodes.
+        target_return: The return that a decoder should be asked for.
+        anchors: Visited goals, through which latents are read back; none without goals.
+    """
+
+    section_name = "bridge"
+
+    config: BridgeConfig
+    encoder: BridgeEncoder
+    task: Task
+    final_point: Array
+    mean_length: float
+    target_return: float
+    anchors: Array
+
+    def __repr__(self) -> str:
+        return f"BridgePlanner({self.config.latent_size} latents for {self.task.name})"
+
+    def with_settings(self, **settings: Any) -> Self:
+        """Return this planner with another ``repin``, ``sample`` or ``length``."""
+        if unknown := settings.keys() - {"repin", "sample", "length"}:
+            raise TypeError(f"Only repin, sample and length can change after training: {unknown}.")
+        return replace(self, config=replace(self.config, **settings))
+
+    @torch.inference_mode()
+    def encode(self, points: Array) -> Array:
+        """Map goals, or flat observations where there are no goals, to latents."""
+        return self.encoder(torch.tensor(points, dtype=torch.float32)).numpy()
+
+    def decode(self, latents: Array) -> Array:
+        """Return the visited goal nearest to each latent."""
+        return self.anchors[cdist(latents, self._anchor_latents).argmin(axis=1)]
+
+    def waypoints(self, latents: Array, goal_latents: Array, goals: Array) -> Array:
+        """Return a goal one leg along each bridge, or the goal itself from within that leg.
+
+        A straight bridge soon leaves the latents of real goals. So of the visited goals within a
+        leg, this is the one that gets closest to the bridge's end.
+        """
+        leg = float(self.encoder.speed) * self.encoder.leg_steps
+        away = cdist(latents, self._anchor_latents)
+        in_reach = away <= np.maximum(leg, away.min(axis=1, keepdims=True))
+        best = np.where(in_reach, cdist(goal_latents, self._anchor_latents), np.inf).argmin(axis=1)
+        last_leg = np.linalg.norm(goal_latents - latents, axis=1, keepdims=True) <= leg
+        return np.where(last_leg, goals, self.anchors[best])
+
+    def overview(self) -> Plan:
+        """Return the visited goals and their latents."""
+        if not len(self.anchors):
+            return Plan()
+        return Plan(anchors=self.anchors, latent_anchors=self._anchor_latents)
+
+    def to_section(self) -> Section:
+        """Return the planner as part of a model file."""
+        settings = {
+            "config": asdict(self.config),
+            "leg_steps": self.encoder.leg_steps,
+            "mean_length": self.mean_length,
+            "target_return": self.target_return,
+        }
+        arrays = {"final_point": self.final_point, "anchors": self.anchors}
+        return Section(settings, arrays | to_arrays(self.encoder, "encoder."))
+
+    @classmethod
+    def from_section(cls, section: Section, task: Task) -> Self:
+        """Invert ``to_section``."""
+        settings, arrays = section.settings, section.arrays
+        config = config_from_json(BridgeConfig, settings["config"])
+        final_point, anchors = arrays["final_point"], arrays["anchors"]
+        if anchors.shape[1:] != final_point.shape:
+            raise ValueError("the bridge's arrays do not fit each other")
+        sizes = len(final_point), config.hidden, config.latent_size, settings["leg_steps"]
+        encoder = from_arrays(lambda: BridgeEncoder(*sizes), arrays, "encoder.")
+        length, target = float(settings["mean_length"]), float(settings["target_return"])
+        return cls(config, encoder, task, final_point, length, target, anchors)
+
+    @cached_property
+    def _anchor_latents(self) -> Array:
+        return self.encode(self.anchors)

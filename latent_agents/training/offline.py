@@ -1,0 +1,91 @@
+"""Training on recorded episodes: drawing rows on the device, and stages with held-out losses."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latent_agents.arrays import Array
+from latent_agents.training.seeding import torch_generator
+from latent_agents.training.update import Objective, Precision, UpdateStep, warmup_cosine
+
+_HELD_OUT_SHARE = 0.05
+_HELD_OUT_BATCHES = 16
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One loss, and how its batch is made from randomly drawn rows."""
+
+    sample: Callable[[Tensor], Any]
+    objective: Objective[Any]
+    batch_size: int
+
+
+class EpisodeTable:
+    """Where each row's episode begins and ends, and which episodes are held out.
+
+    Args:
+        lengths: The steps of episodes laid end to end, each with one row more than that.
+        device: Where rows are drawn.
+        rng: Chooses the held-out episodes and seeds all draws.
+    """
+
+    def __init__(self, lengths: Array, device: torch.device, rng: np.random.Generator) -> None:
+        self.generator, self._device = torch_generator(rng, device), device
+        ends, rows = np.cumsum(lengths + 1) - 1, lengths + 1
+        self.first, self.last = (
+            torch.as_tensor(np.repeat(bounds, rows), device=device)
+            for bounds in (ends - lengths, ends)
+        )
+        count = max(int(_HELD_OUT_SHARE * len(lengths)), len(lengths) > 1)
+        held_out = np.repeat(rng.permutation(len(lengths)) < count, rows)
+        has_action = np.ones_like(held_out)
+        has_action[ends] = False
+        self._training, self._held_out = (
+            torch.as_tensor(np.flatnonzero(has_action & part), device=device)
+            for part in (~held_out, held_out)
+        )
+
+    def draw(self, count: int, held_out: bool = False) -> Tensor:
+        """Return random rows that have an action."""
+        rows = self._held_out if held_out else self._training
+        return rows[
+            torch.randint(len(rows), (count,), generator=self.generator, device=self._device)
+        ]
+
+    def below(self, limits: Tensor) -> Tensor:
+        """Return a uniform integer from 0 up to, but without, each limit."""
+        shares = torch.rand(limits.shape, generator=self.generator, device=self._device)
+        return (shares.double() * limits).long()
+
+    def later(self, rows: Tensor, most: int, at_least: int = 1) -> Tensor:
+        """Return a uniform later row of each row's episode, ``at_least`` to ``most`` steps on."""
+        last = self.last[rows]
+        choices = ((last - rows).clamp(max=most) - at_least + 1).clamp(min=1)
+        return torch.minimum(rows + at_least + self.below(choices), last)
+
+    def train(
+        self, stage: Stage, updates: int, precision: Precision, progress: str | None
+    ) -> float:
+        """Run a stage, and return its mean training loss."""
+        step = UpdateStep(
+            lambda: stage.sample(self.draw(stage.batch_size)),
+            {"training": stage.objective},
+            self.generator,
+            precision=precision,
+        )
+        return step.run(updates, schedule=warmup_cosine, progress=progress)["training"]
+
+    @torch.no_grad()
+    def held_out_loss(self, stage: Stage) -> float | None:
+        """Return the stage's loss on episodes that it never trains on, if there are any."""
+        if not len(self._held_out):
+            return None
+        batches = (
+            stage.sample(self.draw(stage.batch_size, True)) for _ in range(_HELD_OUT_BATCHES)
+        )
+        return float(sum(map(stage.objective.loss, batches))) / _HELD_OUT_BATCHES

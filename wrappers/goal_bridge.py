@@ -1,0 +1,103 @@
+"""Feeding an agent the next point of a latent bridge to its goal."""
+
+import os
+from functools import partial
+from typing import Any, Literal
+
+import gymnasium as gym
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import VectorEnv
+from stable_baselines3.common.vec_env import VecEnv
+
+from latent_agents.bridge.guide import BridgeGuide, ReturnToGoGuide
+from latent_agents.bridge.planner import BridgePlanner
+from latent_agents.envs.access import AnyEnv
+from latent_agents.envs.task import Task
+from latent_agents.planning import WithGoal
+from latent_agents.storage import PathLike
+from latent_agents.wrappers.guided import OBSERVATION_WRAPPERS, GuidedWrapper, refuse_inner
+from latent_agents.wrappers.guided_vector import GuidedVecEnv, GuidedVectorEnv
+
+
+class GoalBridgeWrapper(GuidedWrapper, RecordConstructorArgs):
+    """Plans a Brownian bridge to ``desired_goal`` or, without one, to where the data ended.
+
+    Args:
+        env: An env like the planner's, perhaps under a ``LandmarkSubgoalWrapper``.
+        planner: A ``BridgePlanner``, the path of a file that holds one, or a shipped name.
+        inject: ``"latent"`` adds ``latent_target``, the current ``latent``, ``return_to_go`` and
+            ``timestep``; a Box observation moves under ``observation``. ``"goal"`` overwrites
+            ``desired_goal`` instead, for agents that know nothing of latents.
+        target_return: Where ``return_to_go`` starts. By default, the data's best return.
+        with_goal: As in ``LandmarkSubgoalWrapper``, for ``inject="goal"``.
+        **settings: ``repin``, ``sample`` or ``length``, as in ``BridgeConfig``.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        planner: BridgePlanner | PathLike,
+        inject: Literal["latent", "goal"] = "latent",
+        target_return: float | None = None,
+        with_goal: WithGoal | None = None,
+        **settings: Any,
+    ) -> None:
+        options = {"inject": inject, "target_return": target_return, "with_goal": with_goal}
+        recorded = os.fspath(planner) if isinstance(planner, os.PathLike) else planner
+        RecordConstructorArgs.__init__(self, planner=recorded, **options, **settings)
+        self.planner = BridgePlanner.resolve(planner).with_settings(**settings)
+        vector_form = partial(VecGoalBridgeWrapper, planner=self.planner, **options)
+        super().__init__(env, _start(env, 1, self.planner, **options), vector_form)
+
+
+class VectorGoalBridgeWrapper(GuidedVectorEnv):
+    """``GoalBridgeWrapper``, with the same options, for all envs of a ``VectorEnv`` at once."""
+
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], planner: BridgePlanner | PathLike, **options: Any
+    ) -> None:
+        super().__init__(env, _start(env, env.num_envs, planner, **options))
+
+
+class VecGoalBridgeWrapper(GuidedVecEnv):
+    """``GoalBridgeWrapper``, with the same options, for all envs of an SB3 ``VecEnv`` at once."""
+
+    def __init__(self, venv: VecEnv, planner: BridgePlanner | PathLike, **options: Any) -> None:
+        super().__init__(venv, _start(venv, venv.num_envs, planner, **options))
+
+
+class ReturnToGoWrapper(GuidedWrapper, RecordConstructorArgs):
+    """Adds ``return_to_go`` and ``timestep``, which a ``DecisionTransformer`` reads.
+
+    Args:
+        env: Any env. A Box observation moves under ``observation``.
+        target_return: Where ``return_to_go`` starts. Each reward is subtracted from it.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], target_return: float) -> None:
+        RecordConstructorArgs.__init__(self, target_return=float(target_return))
+        guide = ReturnToGoGuide(env.observation_space, 1, target_return)
+        super().__init__(env, guide, partial(VecReturnToGoWrapper, target_return=target_return))
+
+
+class VecReturnToGoWrapper(GuidedVecEnv):
+    """``ReturnToGoWrapper`` for an SB3 ``VecEnv``."""
+
+    def __init__(self, venv: VecEnv, target_return: float) -> None:
+        super().__init__(
+            venv, ReturnToGoGuide(venv.observation_space, venv.num_envs, target_return)
+        )
+
+
+def _start(
+    env: AnyEnv,
+    n_envs: int,
+    source: BridgePlanner | PathLike,
+    inject: Any = "latent",
+    target_return: Any = None,
+    with_goal: Any = None,
+    **settings: Any,
+) -> BridgeGuide:
+    refuse_inner(env, "The bridge wrapper", OBSERVATION_WRAPPERS)
+    planner = BridgePlanner.resolve(source).with_settings(**settings)
+    return BridgeGuide(planner, Task.of(env), n_envs, inject, target_return, with_goal)
