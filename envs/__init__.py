@@ -9,7 +9,7 @@ import gymnasium as gym
 with contextlib.redirect_stderr(io.StringIO()):
     import gymnasium_robotics
 
-from latent_agents.envs.presets import MAZE2D
+from latent_agents.envs.presets import ADROIT, MAZE2D
 
 gym.register_envs(gymnasium_robotics)
 
@@ -19,6 +19,13 @@ for _size, _rules in MAZE2D.items():
         entry_point="latent_agents.envs.maze2d:Maze2DEnv",
         max_episode_steps=_rules.horizon,
         kwargs={"size": _size},
+    )
+
+for _name, _rules in ADROIT.items():
+    gym.register(
+        f"LatentAgents/Adroit-{_name}-v0",
+        entry_point=f"latent_agents.envs.adroit:{_name.removesuffix('-Long')}Env",
+        max_episode_steps=_rules.horizon,
     )
 
 gym.register(

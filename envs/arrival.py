@@ -29,16 +29,20 @@ def goal_rewards(env: AnyEnv, achieved: Array, desired: Array) -> Array:
     return rewards
 
 
+def probe_rewards(env: AnyEnv, task: Task) -> Array:
+    """Return the rewards at the goal and ever farther from it; none if the env cannot be asked."""
+    if not task.has_goals or not call(env, "has_wrapper_attr", "compute_reward"):
+        return np.empty(0)
+    gaps = np.outer([0, *np.logspace(-6, 6, 49)], np.ones(task.goal_size))
+    return goal_rewards(env, np.zeros_like(gaps), gaps)
+
+
 def infer_arrival(env: AnyEnv, task: Task) -> Reached | None:
     """Return the env's own test of arrival, or ``None`` if it cannot be known.
 
     A reward with two values, such as 0/1 or -1/0, is its own test. A dense one needs a preset.
     """
-    if not task.has_goals or not call(env, "has_wrapper_attr", "compute_reward"):
-        return None
-    (goal_size,) = task.shapes["desired_goal"] or ()
-    gaps = np.concatenate([[0], np.logspace(-6, 6, 49)])[:, None] * np.ones(goal_size)
-    rewards = goal_rewards(env, np.zeros_like(gaps), gaps)
+    rewards = probe_rewards(env, task)
     if len(np.unique(rewards)) == 2 and rewards[0] > rewards[-1]:
         return lambda achieved, desired: goal_rewards(env, achieved, desired) >= rewards[0]
     if (radius := task.preset.success_radius) is not None:

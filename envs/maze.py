@@ -74,6 +74,16 @@ class Maze:
         offsets = (np.asarray(points) / (self.cell_size, -self.cell_size))[..., ::-1]
         return np.clip(np.floor(offsets + shape / 2).astype(int), 0, shape - 1)
 
+    def with_wall(self, cell: Cell) -> Self:
+        """Return this maze with one more cell solid."""
+        walls = self.walls.copy()
+        walls[cell] = True
+        return self.from_map(walls.astype(int).tolist(), self.cell_size)
+
+    def moves_between(self, start: Cell, goal: Cell) -> float:
+        """Return the length of the shortest path; infinite if there is none."""
+        return float(self.path_lengths[self.free_cells.index(start), self.free_cells.index(goal)])
+
     def hard_pairs(self) -> list[tuple[Cell, Cell]]:
         """Return the ordered cell pairs at or above the 90th percentile of path length."""
         lengths = self.path_lengths

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class TaskPreset:
             device. It is tighter than ``success_radius``, so that agents stop well inside it.
         success_radius: The task's own rule, which a dense reward does not reveal.
         judged_at_end: Whether success means being there at the last step, or at any.
+        steps_for_success: How many steps of an episode must be successes, if not the last.
+        goals_are_places: Whether a goal is a point of the scene, which videos can mark.
+        camera: Attributes of the ``MjvCamera`` that films the task.
         d4rl: The scoring rules, if the task follows D4RL's.
     """
 
@@ -36,6 +40,9 @@ class TaskPreset:
     reward_radius: float | None = None
     success_radius: float | None = None
     judged_at_end: bool = False
+    steps_for_success: int = 1
+    goals_are_places: bool = False
+    camera: dict[str, Any] | None = None
     d4rl: D4RLRules | None = None
 
 
@@ -45,14 +52,44 @@ MAZE2D = {
     "Large": D4RLRules(800, 6.7, 273.99),
 }
 
+# By the name in our ids. "Long" is the CLaP paper's horizon for human data.
+ADROIT = {
+    f"{task}{variant}": D4RLRules(horizon, *returns)
+    for task, horizons, returns in (
+        ("Pen", (100, 200), (96.26, 3076.83)),
+        ("Door", (200, 300), (-56.51, 2880.57)),
+        ("Hammer", (200, 600), (-274.86, 12794.13)),
+        ("Relocate", (200, 500), (-6.43, 4233.88)),
+    )
+    for variant, horizon in zip(("", "-Long"), horizons, strict=True)
+}
+
+_ADROIT_CAMERAS = {
+    "Pen": {"lookat": (0.0, -0.2, 0.2), "distance": 0.55, "azimuth": -45, "elevation": -35},
+    "Door": {"lookat": (-0.05, 0.05, 0.25), "distance": 1.1, "azimuth": 140, "elevation": -30},
+    "Hammer": {"lookat": (-0.05, -0.1, 0.12), "distance": 0.85, "azimuth": -60, "elevation": -25},
+    "Relocate": {"lookat": (0.0, 0.0, 0.15), "distance": 0.95, "azimuth": -120, "elevation": -25},
+}
+
 _PRESETS = {
+    **{
+        f"LatentAgents/Adroit-{name}-v0": TaskPreset(
+            "Adroit",
+            20,
+            steps_for_success=21 if name.startswith("Pen") else 26,
+            goals_are_places=name.startswith("Relocate"),
+            camera=_ADROIT_CAMERAS[name.removesuffix("-Long")],
+            d4rl=rules,
+        )
+        for name, rules in ADROIT.items()
+    },
     r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskPreset("point maze", 30, 0.3, 0.45),
     **{
         f"LatentAgents/Maze2D-{size}-v0": TaskPreset("Maze2D", 30, 0.3, 0.5, d4rl=rules)
         for size, rules in MAZE2D.items()
     },
     r"AntMaze_.*": TaskPreset("ant maze", success_radius=0.45),
-    r"Fetch.*": TaskPreset("Fetch", success_radius=0.05, judged_at_end=True),
+    r"Fetch.*": TaskPreset("Fetch", success_radius=0.05, judged_at_end=True, goals_are_places=True),
 }
 
 

@@ -85,6 +85,11 @@ class Task:
             and len(shapes["desired_goal"] or ()) == 1
         )
 
+    @property
+    def goal_size(self) -> int:
+        """The numbers in a goal env's goal."""
+        return int(np.prod(self.shapes["desired_goal"] or ()))
+
     def require_goals(self, user: str) -> None:
         """Raise unless this is a goal env."""
         if not self.has_goals:

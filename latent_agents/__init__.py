@@ -25,7 +25,7 @@ _HOMES = {
     "collect": "data.collect",
     "evaluate": "evaluation",
     "load": "loading",
-    "plot": "video.plots",
+    "plot": "plotting",
 }
 
 __all__ = ["envs"]

@@ -7,13 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from scipy import stats
 from stable_baselines3.common.type_aliases import PolicyPredictor
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from latent_agents.arrays import Array
 from latent_agents.envs.access import EnvSource, attribute
 from latent_agents.envs.arrival import infer_arrival, reported_success
 from latent_agents.envs.batching import borrowed
-from latent_agents.envs.normalization import Normalized, frozen_statistics
+from latent_agents.envs.normalization import Normalized, frozen_statistics, with_statistics
 from latent_agents.envs.presets import TaskPreset
 from latent_agents.envs.task import Task
 
@@ -30,6 +30,7 @@ class EpisodeRecord:
     episode_return: float
     length: int
     steps_to_goal: int | None
+    steps_at_goal: int
     at_end: bool
     subgoal_steps: int
 
@@ -39,7 +40,8 @@ class Evaluation:
     """The outcome of ``evaluate``. Intervals are 95%: Wilson's for rates, Student's for means.
 
     Attributes:
-        success_rate: ``at_end`` or ``ever_reached``, whichever is the task's rule.
+        success_rate: By the task's rule: ``ever_reached`` in mazes and unknown tasks, ``at_end``
+            on Fetch, and D4RL's count of successful steps on Adroit.
         ever_reached: The share of episodes in which some step was a success.
         at_end: The share whose last step was.
         score: D4RL's normalised score, or ``None`` unless its rules were followed.
@@ -90,10 +92,10 @@ def evaluate(
         raise ValueError(f"Need episodes >= 1 and seed >= 0, got {episodes} and {seed}.")
     with borrowed(env, min(episodes, MAX_BATCH)) as batch, frozen_statistics(batch):
         task = Task.of(batch)
-        if normalize is not None:
-            agent = Normalized(agent, normalize)
-            if (landmarks := _landmarks_of(batch)) is not None:
-                agent.warn_if_clipped(landmarks)
+        if unwrap_vec_normalize(batch) is None:
+            agent = with_statistics(agent, normalize)
+        if isinstance(agent, Normalized) and (landmarks := _landmarks_of(batch)) is not None:
+            agent.warn_if_clipped(landmarks)
         resets = _reset_options(task, range(seed, seed + episodes), pairs, options)
         records: list[EpisodeRecord] = []
         for first in range(0, episodes, batch.num_envs):
@@ -137,10 +139,11 @@ def _run_together(
     batch.set_options(resets + resets[-1:] * (size - len(resets)))
     running = np.arange(size) < len(resets)
     returns, at_end = np.zeros(size), np.zeros(size, dtype=bool)
-    lengths, arrivals, subgoal_steps = np.zeros((3, size), dtype=int)
+    lengths, arrivals, successes, subgoal_steps = np.zeros((4, size), dtype=int)
     for rewards, dones, success, on_subgoal in _steps(agent, batch, task):
         returns += rewards * running
         lengths += running
+        successes += success & running
         subgoal_steps += on_subgoal & running
         arrivals = np.where(running & success & (arrivals == 0), lengths, arrivals)
         at_end = np.where(running, success, at_end)
@@ -154,6 +157,7 @@ def _run_together(
             float(returns[row]),
             int(lengths[row]),
             int(arrivals[row]) or None,
+            int(successes[row]),
             bool(at_end[row]),
             int(subgoal_steps[row]),
         )
@@ -202,7 +206,8 @@ def _summarize(records: list[EpisodeRecord], preset: TaskPreset, scored: bool) -
     count = len(records)
     arrivals = [record.steps_to_goal for record in records if record.steps_to_goal]
     at_end = sum(record.at_end for record in records)
-    successes = at_end if preset.judged_at_end else len(arrivals)
+    stayed = sum(record.steps_at_goal >= preset.steps_for_success for record in records)
+    successes = at_end if preset.judged_at_end else stayed
     wilson = stats.binomtest(successes, count).proportion_ci(method="wilson")
     returns = [record.episode_return for record in records]
     mean = float(np.mean(returns))

@@ -1,11 +1,12 @@
 """The one file format: safetensors with JSON metadata, written atomically and never executed."""
 
+import itertools
 import json
 import os
 import uuid
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -124,12 +125,46 @@ def locate(source: PathLike) -> Path:
     )
 
 
+def draft_path(path: Path) -> Path:
+    """Return a hidden, unique path beside ``path``, with the same suffix."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
+
+
+def require_writable(folder: PathLike) -> Path:
+    """Make a folder, and fail now, before any work, if files cannot be written there."""
+    probe = draft_path(Path(folder, "probe"))
+    probe.touch()
+    probe.unlink()
+    return Path(folder)
+
+
+def claim_file(path: Path) -> Path:
+    """Create and return an empty ``path`` or, if that is taken, ``path-2``, ``path-3`` and so on."""
+    return _claim(
+        lambda tag: path.with_stem(path.stem + tag), lambda free: free.touch(exist_ok=False)
+    )
+
+
+def claim_folder(path: Path) -> Path:
+    """Like ``claim_file``, for a folder."""
+    return _claim(
+        lambda tag: path.with_name(path.name + tag), lambda free: free.mkdir(parents=True)
+    )
+
+
+def _claim(tagged: Callable[[str], Path], create: Callable[[Path], None]) -> Path:
+    for number in itertools.count(1):
+        with suppress(FileExistsError):  # Creating is the test, so two processes cannot both win.
+            create(path := tagged(f"-{number}" if number > 1 else ""))
+            break
+    return path
+
+
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a draft path with the same suffix, which replaces ``path`` if the block succeeds."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
+    """Yield a draft path, which replaces ``path`` if the block succeeds."""
+    draft = draft_path(Path(path))
     try:
         yield draft
         with draft.open("rb+") as file:

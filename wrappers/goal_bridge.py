@@ -13,9 +13,10 @@ from latent_agents.bridge.guide import BridgeGuide, ReturnToGoGuide
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.envs.access import AnyEnv
 from latent_agents.envs.task import Task
+from latent_agents.envs.wrapper_order import OBSERVATION_WRAPPERS, refuse_inner
 from latent_agents.planning import WithGoal
 from latent_agents.storage import PathLike
-from latent_agents.wrappers.guided import OBSERVATION_WRAPPERS, GuidedWrapper, refuse_inner
+from latent_agents.wrappers.guided import GuidedWrapper
 from latent_agents.wrappers.guided_vector import GuidedVecEnv, GuidedVectorEnv
 
 

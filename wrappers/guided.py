@@ -9,35 +9,12 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch, as_parts
-from latent_agents.envs.access import AnyEnv, attribute, wrapper_names
+from latent_agents.envs.access import AnyEnv, attribute
 from latent_agents.envs.arrival import Reached, infer_arrival, reported_success
 from latent_agents.envs.task import Task
 from latent_agents.planning import Guide, Plan, Step
 
-OBSERVATION_WRAPPERS = frozenset(
-    {
-        "FlattenObservation",
-        "FrameStackObservation",
-        "NormalizeObservation",
-        "TimeAwareObservation",
-        "TimeFeatureWrapper",
-        "VecFrameStack",
-        "VecNormalize",
-    }
-)
-"""Wrappers known to belong outside the planners, which work in raw units."""
-
 _FIRST_ROW = np.zeros(1, dtype=int)
-
-
-def refuse_inner(env: AnyEnv, wrapper: str, outer_names: frozenset[str]) -> None:
-    """Raise if ``env`` already has a wrapper that belongs outside ``wrapper``."""
-    for name in wrapper_names(env):
-        if name in outer_names:
-            raise ValueError(
-                f"{wrapper} cannot go around {name}. The order, inside out, is: env, landmarks, "
-                "bridge, observation wrappers, VecNormalize."
-            )
 
 
 class Relay:

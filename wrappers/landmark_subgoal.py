@@ -13,18 +13,13 @@ from stable_baselines3.common.vec_env import VecEnv
 from latent_agents.arrays import Array, Batch
 from latent_agents.envs.access import AnyEnv
 from latent_agents.envs.task import Task
+from latent_agents.envs.wrapper_order import BRIDGE_WRAPPERS, OBSERVATION_WRAPPERS, refuse_inner
 from latent_agents.landmarks.guide import LandmarkGuide
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.planning import WithGoal, substitute_goals
 from latent_agents.storage import PathLike
-from latent_agents.wrappers.guided import OBSERVATION_WRAPPERS, GuidedWrapper, refuse_inner
+from latent_agents.wrappers.guided import GuidedWrapper
 from latent_agents.wrappers.guided_vector import GuidedVecEnv, GuidedVectorEnv
-
-_OUTER_WRAPPERS = OBSERVATION_WRAPPERS | {
-    "GoalBridgeWrapper",
-    "VecGoalBridgeWrapper",
-    "VectorGoalBridgeWrapper",
-}
 
 
 class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
@@ -125,6 +120,6 @@ class VecLandmarkSubgoalWrapper(GuidedVecEnv):
 def _start(
     env: AnyEnv, n_envs: int, source: LandmarkPlanner | PathLike, with_goal: WithGoal | None
 ) -> tuple[LandmarkPlanner, LandmarkGuide]:
-    refuse_inner(env, "The landmark wrapper", _OUTER_WRAPPERS)
+    refuse_inner(env, "The landmark wrapper", BRIDGE_WRAPPERS | OBSERVATION_WRAPPERS)
     planner = LandmarkPlanner.resolve(source)
     return planner, planner.start(Task.of(env), n_envs, with_goal)

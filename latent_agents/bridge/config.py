@@ -12,11 +12,11 @@ class BridgeConfig:
     """Numbers in a latent."""
     hidden: tuple[int, ...] = (128, 128, 128)
     """The encoder's hidden layers. None at all make it affine."""
-    span: int = 200
+    span: int = 400
     """The most steps between the ends of a training triplet."""
     batch_size: int = 256
     """Triplets per update, and so the number of middles that each must choose among."""
-    learning_rate: float = 1e-3
+    learning_rate: float = 3e-3
     """Of the encoder."""
     repin: bool = True
     """Start the bridge again from the current latent at every step, not once per goal."""

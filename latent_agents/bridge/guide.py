@@ -14,8 +14,6 @@ from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.envs.task import Task
 from latent_agents.planning import Guide, Plan, Step, WithGoal, substitute_goals
 
-_DRAWN_POINTS = 24
-
 
 class ReturnToGoGuide(Guide):
     """Adds ``return_to_go``, which falls by each reward, and ``timestep``."""
@@ -102,11 +100,10 @@ class BridgeGuide(Guide):
         """Return the mean of what is left of one env's bridge."""
         if np.isnan(self._goal[row]).any():
             return []
-        latents = np.linspace(self._target[row], self._end[row], _DRAWN_POINTS)
-        plan = replace(self._planner.overview(), latent_bridge=latents)
-        if self._planner.task.has_goals:
-            plan = replace(plan, goal=self._goal[row].copy(), bridge=self._planner.decode(latents))
-        return [plan]
+        plan = self._planner.plan(self._target[row], self._end[row])
+        return [
+            replace(plan, goal=self._goal[row].copy()) if self._planner.task.has_goals else plan
+        ]
 
     @torch.inference_mode()
     def _advance(self, rows: Array, latents: Array, goals: Array) -> Array:

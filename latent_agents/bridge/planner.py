@@ -17,6 +17,8 @@ from latent_agents.storage import Section
 from latent_agents.training.networks import from_arrays, to_arrays
 from latent_agents.training.presets import config_from_json
 
+_DRAWN_POINTS = 24
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BridgePlanner(Planner):
@@ -66,18 +68,31 @@ class BridgePlanner(Planner):
         A straight bridge soon leaves the latents of real goals. So of the visited goals within a
         leg, this is the one that gets closest to the bridge's end.
         """
-        leg = float(self.encoder.speed) * self.encoder.leg_steps
         away = cdist(latents, self._anchor_latents)
-        in_reach = away <= np.maximum(leg, away.min(axis=1, keepdims=True))
+        in_reach = away <= np.maximum(self._leg, away.min(axis=1, keepdims=True))
         best = np.where(in_reach, cdist(goal_latents, self._anchor_latents), np.inf).argmin(axis=1)
-        last_leg = np.linalg.norm(goal_latents - latents, axis=1, keepdims=True) <= leg
+        last_leg = np.linalg.norm(goal_latents - latents, axis=1, keepdims=True) <= self._leg
         return np.where(last_leg, goals, self.anchors[best])
 
+    def plan(self, latent: Array, goal_latent: Array) -> Plan:
+        """Return the mean bridge between two latents, and where it leads if there are goals."""
+        bridge = np.linspace(latent, goal_latent, _DRAWN_POINTS)
+        if not len(self.anchors):
+            return Plan(latent_bridge=bridge)
+        return Plan(
+            bridge=self.decode(bridge),
+            latent_bridge=bridge,
+            anchors=self.anchors,
+            latent_anchors=self._anchor_latents,
+        )
+
     def overview(self) -> Plan:
-        """Return the visited goals and their latents."""
+        """Return the visited goals, and a bridge from the first of them to one a few legs away."""
         if not len(self.anchors):
             return Plan()
-        return Plan(anchors=self.anchors, latent_anchors=self._anchor_latents)
+        latents = self._anchor_latents
+        away = np.linalg.norm(latents - latents[0], axis=1)
+        return self.plan(latents[0], latents[np.abs(away - 3 * self._leg).argmin()])
 
     def to_section(self) -> Section:
         """Return the planner as part of a model file."""
@@ -102,6 +117,11 @@ class BridgePlanner(Planner):
         encoder = from_arrays(lambda: BridgeEncoder(*sizes), arrays, "encoder.")
         length, target = float(settings["mean_length"]), float(settings["target_return"])
         return cls(config, encoder, task, final_point, length, target, anchors)
+
+    @cached_property
+    def _leg(self) -> float:
+        """The latent distance that the data covers in one leg."""
+        return float(self.encoder.speed) * self.encoder.leg_steps
 
     @cached_property
     def _anchor_latents(self) -> Array:

@@ -23,6 +23,7 @@ from latent_agents.envs.task import Task
 
 _STEPS_PER_ENV = 10_000  # Each env leaves one cut-off episode, so short runs use few.
 _MAX_ENVS = 64
+_FIRST_ENV_SEED = 2**30  # Far above the seeds that people evaluate on.
 _ADDED_KEYS = frozenset({"latent", "latent_target", "return_to_go", "timestep"})  # By our wrappers.
 _VEC_ENV_INFOS = frozenset({"TimeLimit.truncated", "terminal_observation", "episode"})
 
@@ -71,7 +72,7 @@ def collect(
         env = make_env(task.env_id if "PointMaze" in task.name else "PointMaze_Large-v3", **tour)
         env_spec = env.spec
     with borrowed(env, min(_MAX_ENVS, math.ceil(steps / _STEPS_PER_ENV))) as batch:
-        batch.seed(seed)
+        batch.seed(_FIRST_ENV_SEED + seed * _MAX_ENVS)
         recording = _Recording(batch, space, steps, infos)
         recording.run(agent, touring, progress_bar)
     return write_dataset(dataset_id, recording.episodes(), task, env_spec, eval_spec, name)

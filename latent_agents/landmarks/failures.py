@@ -8,7 +8,7 @@ from latent_agents.landmarks.graph import LandmarkGraph
 # In legs, by the number of failures. One slip is cheap, a few pay for any detour, then it closes.
 _TOLLS = np.array([0, 8, 32, np.inf])
 _AHEAD = 0.25  # Spacings from where the agent stalled to the barrier.
-_RADIUS = 1.0  # Spacings from the barrier's centre to its rim.
+_RADIUS = 1.4  # Spacings from the barrier's centre to its rim.
 
 
 class FailureMemory:

@@ -75,10 +75,11 @@ def goal_graph(
     return LandmarkGraph.connect(config, reachability, landmarks, moves)
 
 
-def require_goal_nodes(config: PlannerConfig) -> None:
-    """Refuse the published choices of nodes, which need L3P's critic or latent space."""
+def require_goal_nodes(config: PlannerConfig) -> PlannerConfig:
+    """Return ``config``, unless its nodes need L3P's critic or latent space."""
     if config.nodes != "mixture":
         raise ValueError(f"nodes={config.nodes!r} needs an L3P model: use its fit_planner().")
+    return config
 
 
 def graph_from_episodes(
@@ -90,7 +91,6 @@ def graph_from_episodes(
     towards the quickest. Random nearby pairs count as failures, with so little weight that they
     prevail only where the data has no such trip.
     """
-    require_goal_nodes(config)
     episodes.task.require_goals("LandmarkPlanner.from_dataset")
     goals, leg_steps = episodes.observations["achieved_goal"], episodes.task.leg_steps
 

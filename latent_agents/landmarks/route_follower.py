@@ -12,6 +12,8 @@ from latent_agents.landmarks.graph import LandmarkGraph
 
 _HOPS_PER_LEG = 4
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
+_THERE_LEGS = 0.4  # A node this close is as good as reached.
+_CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
 _PATIENCE = 1.25  # Legs without progress that count as a failure.
 
 
@@ -28,12 +30,13 @@ class RouteFollower(Follower):
         self._leg_steps = graph.reachability.leg_steps
         self._best = np.full(n_envs, np.inf)  # The lowest cost to the goal seen so far.
         self._stalled = np.zeros(n_envs, dtype=int)  # Steps since then.
+        self._careful = np.zeros(n_envs, dtype=int)  # Steps left without looking ahead.
         self._stalled_at = np.zeros_like(self._goal)
 
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
         """Forget the episodes of ``rows``, and their failures."""
         super().reset(rows, seeds)
-        self._stalled[rows] = 0
+        self._stalled[rows] = self._careful[rows] = 0
         for row in rows:
             self.failures.pop(row, None)
 
@@ -62,18 +65,16 @@ class RouteFollower(Follower):
         if arrived is None:
             arrived = graph.distances(positions, goals) <= graph.spacing
         entries, costs = self._enter(rows, positions, goals)
-        failed = self._note_progress(rows, positions, costs, arrived)
-        if failed.any():
-            for row, position, goal in zip(
-                rows[failed], positions[failed], goals[failed], strict=True
-            ):
+        for index in np.flatnonzero(self._note_progress(rows, positions, costs, arrived)):
+            row, one = rows[index], slice(index, index + 1)
+            if self._careful[row] > 0:  # Even a single hop failed, so the graph itself is wrong.
                 memory = self.failures.setdefault(row, FailureMemory(graph))
-                memory.add(position, self._locate(self.node[row], goal))
+                memory.add(positions[index], self._locate(self.node[row], goals[index]))
                 self._search(row)
-            entries[failed], costs[failed] = self._enter(
-                rows[failed], positions[failed], goals[failed]
-            )
-            self._best[rows[failed]], self._stalled[rows[failed]] = costs[failed], 0
+                entries[one], costs[one] = self._enter(rows[one], positions[one], goals[one])
+            self._careful[row] = _CAREFUL_LEGS * self._leg_steps
+            self._best[row], self._stalled[row] = costs[index], 0
+            self._stalled_at[row] = positions[index]
 
         self.no_route[rows] = np.isinf(costs) & ~arrived
         entries[np.isinf(costs) | arrived] = self.goal_node
@@ -81,6 +82,7 @@ class RouteFollower(Follower):
         hold = _COMMITMENT * np.clip(steps, self._leg_steps / 2, 2 * self._leg_steps)
         self._hold[rows] = np.ceil(hold) if graph.config.commit else 1
         self._stalled[rows] += self._hold[rows]
+        self._careful[rows] -= self._hold[rows]
 
     def _enter(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
         """Return the nearby node through which each goal is cheapest, and that cost."""
@@ -112,9 +114,10 @@ class RouteFollower(Follower):
         points = self._locate(nodes, goals[:, None])
         steps = self.graph.steps(positions[:, None], points)
         horizon = self.graph.config.max_edge or self.graph.config.lookahead * self._leg_steps
-        easy = steps + self._tolls(rows, positions, points) <= horizon
-        # A node is passed over if the next is easy, or if the agent is as good as there.
-        passed = easy[:, 1:] | (steps[:, :-1] <= min(self.graph.reach, horizon / 2))
+        open_ahead = self._tolls(rows, positions, points) == 0
+        easy = (steps <= horizon) & open_ahead & (self._careful[rows, None] <= 0)
+        there = (steps <= _THERE_LEGS * self._leg_steps) & open_ahead
+        passed = easy[:, 1:] | there[:, :-1]
         chosen = np.arange(len(rows)), np.logical_and.accumulate(passed, axis=1).sum(axis=1)
         return nodes[chosen], steps[chosen]
 

@@ -50,7 +50,6 @@ def _reward_radius(task: Task, reached: Reached) -> float | None:
     preset = task.preset
     if preset.reward_radius is None or preset.success_radius is None:
         return None
-    (goal_size,) = task.shapes["desired_goal"] or ()
-    probes = preset.success_radius * np.outer([0.99, 1.01], np.ones(goal_size) / goal_size**0.5)
+    probes = preset.success_radius * np.outer([0.99, 1.01], np.eye(task.goal_size)[0])
     as_stated = reached(np.zeros_like(probes), probes).tolist() == [True, False]
     return preset.reward_radius if as_stated else None

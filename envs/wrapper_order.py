@@ -1,0 +1,49 @@
+"""The order of wrappers, inside out: env, landmarks, bridge, observation wrappers, VecNormalize."""
+
+from dataclasses import replace
+
+import gymnasium as gym
+
+from latent_agents.envs.access import AnyEnv, attribute, wrapper_names
+from latent_agents.envs.task import Task
+
+OBSERVATION_WRAPPERS = frozenset(
+    {
+        "FlattenObservation",
+        "FrameStackObservation",
+        "NormalizeObservation",
+        "TimeAwareObservation",
+        "TimeFeatureWrapper",
+        "VecFrameStack",
+        "VecNormalize",
+    }
+)
+"""Wrappers known to belong outside the planners, which work in raw units."""
+
+BRIDGE_WRAPPERS = frozenset(f"{form}GoalBridgeWrapper" for form in ("", "Vec", "Vector"))
+PLANNING_WRAPPERS = BRIDGE_WRAPPERS | {
+    f"{form}LandmarkSubgoalWrapper" for form in ("", "Vec", "Vector")
+}
+
+
+def refuse_inner(env: AnyEnv, user: str, names: frozenset[str]) -> None:
+    """Raise if ``env`` has one of the named wrappers, which ``user`` must come before."""
+    for name in wrapper_names(env):
+        if name in names:
+            raise ValueError(
+                f"{user} cannot take an env that has {name} already. The order, inside out, is: "
+                "env, landmarks, bridge, observation wrappers, VecNormalize."
+            )
+
+
+def beneath_observation_wrappers(env: AnyEnv) -> Task:
+    """Describe the env as a planner will meet it, inside any observation wrappers."""
+    task = Task.of(env)
+    if not OBSERVATION_WRAPPERS.intersection(wrapper_names(env)):
+        return task
+    layer = attribute(env, "env")  # The outermost wrapper's.
+    while isinstance(layer, gym.Wrapper) and OBSERVATION_WRAPPERS.intersection(
+        wrapper_names(layer)
+    ):
+        layer = layer.env
+    return replace(task, observation_space=layer.observation_space)

@@ -1,0 +1,26 @@
+"""Opening any saved or shipped model."""
+
+from typing import Any
+
+from latent_agents.agents.clap.algorithm import CLaP
+from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
+from latent_agents.agents.l3p.algorithm import L3P
+from latent_agents.bridge.planner import BridgePlanner
+from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.storage import ModelFile, ModelFileError, PathLike
+
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (L3P, CLaP, DecisionTransformer, LandmarkPlanner, BridgePlanner)
+}
+
+
+def load(source: PathLike, **kwargs: Any) -> Any:
+    """Return the agent or planner that was saved at a path, or the shipped model of that name.
+
+    Keyword arguments go to its class's ``load``: ``device``, or the ``env`` or ``dataset`` on
+    which an agent is to be trained further.
+    """
+    kind = ModelFile.read(source).kind
+    if kind not in _KINDS:
+        raise ModelFileError(f"{source} holds a {kind!r}, which this release does not know.")
+    return _KINDS[kind].load(source, **kwargs)

@@ -1,0 +1,11 @@
+"""The colours that plots and videos share."""
+
+WALL = "#b38049"
+FLOOR = "#22344a"
+LANDMARK = "#cfd8e3"
+ROUTE = "#ffd23f"
+SUBGOAL = "#ff8c1a"
+BRIDGE = "#f05fd0"
+TRAIL = "#4fe3f0"
+AGENT = "#5fe06a"
+GOAL = "#ff4040"
