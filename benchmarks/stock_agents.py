@@ -1,6 +1,6 @@
 """Train the stock agents that ``plug_in.py`` plans for. Nothing here uses latent-agents.
 
-python benchmarks/stock_agents.py runs/stock sac td3 ddpg ppo tqc
+python benchmarks/stock_agents.py runs/benchmarks/stock sac td3 ddpg ppo tqc
 """
 
 import sys
@@ -42,7 +42,9 @@ def train(name: str, folder: Path) -> None:
     elif name == "tqc":  # In the style of rl-zoo's Fetch entries.
         env = VecNormalize(make_vec_env(MAZE, 16, wrapper_class=TimeFeatureWrapper))
         agent = TQC("MultiInputPolicy", env, policy_kwargs=networks, **HER).learn(400_000)
-        env.save(str(folder / "tqc_vecnormalize.pkl"))
+        agent.save(folder / "tqc" / "model.zip")
+        env.save(str(folder / "tqc" / "vecnormalize.pkl"))
+        return
     else:
         env = make_vec_env(MAZE, 16, env_kwargs=SHORT_EPISODES)
         noise = None if name == "sac" else NormalActionNoise(np.zeros(2), np.full(2, 0.3))

@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from latent_agents.envs.access import EnvSource, make_env
+from latent_agents.envs.access import EnvSource, attribute, make_env
 from latent_agents.envs.point_batch import PointMazeVecEnv
 
 _LOG = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def as_vec_env(
     elif spec and base.render_mode != "human":
         batch = _side_by_side([base, *(own(make_env(spec)) for _ in range(n_copies))])
     else:
-        if n_envs > 1:
+        if n_envs > 1 and not attribute(env, "one_at_a_time"):
             _LOG.warning(
                 "Stepping %s as given, one episode at a time: a copy might differ from it. "
                 "A function that makes the env would run several at once.",

@@ -30,6 +30,7 @@ class TaskPreset:
         success_radius: The task's own rule, which a dense reward does not reveal.
         judged_at_end: Whether success means being there at the last step, or at any.
         steps_for_success: How many steps of an episode must be successes, if not the last.
+        steps_per_cell: L3P's budget of env steps for each free cell of a maze.
         goals_are_places: Whether a goal is a point of the scene, which videos can mark.
         camera: Attributes of the ``MjvCamera`` that films the task.
         d4rl: The scoring rules, if the task follows D4RL's.
@@ -41,6 +42,7 @@ class TaskPreset:
     success_radius: float | None = None
     judged_at_end: bool = False
     steps_for_success: int = 1
+    steps_per_cell: float | None = None
     goals_are_places: bool = False
     camera: dict[str, Any] | None = None
     d4rl: D4RLRules | None = None
@@ -83,7 +85,9 @@ _PRESETS = {
         )
         for name, rules in ADROIT.items()
     },
-    r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskPreset("point maze", 30, 0.3, 0.45),
+    r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskPreset(
+        "point maze", 30, 0.3, 0.45, steps_per_cell=200_000 / 46
+    ),
     **{
         f"LatentAgents/Maze2D-{size}-v0": TaskPreset("Maze2D", 30, 0.3, 0.5, d4rl=rules)
         for size, rules in MAZE2D.items()

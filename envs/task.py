@@ -69,6 +69,13 @@ class Task:
         return self.preset.leg_steps or int(np.clip((self.time_limit or 300) // 10, 10, 30))
 
     @property
+    def training_steps(self) -> int:
+        """L3P's budget: 200,000 env steps, or in a point maze that many for each 46 free cells."""
+        if self.maze is None or self.preset.steps_per_cell is None:
+            return 200_000
+        return max(20_000, round(self.preset.steps_per_cell * len(self.maze.free_cells)))
+
+    @property
     def shapes(self) -> dict[str, tuple[int, ...] | None]:
         """The shape of each part of an observation. A Box is named ``"observation"``."""
         space = self.observation_space

@@ -77,6 +77,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._folder = require_writable(folder)
         self._chosen = range(episodes) if isinstance(episodes, int) else episodes
         self._fps, self._format, self._name, self._label = fps, format, name, label
+        self.one_at_a_time = True  # Evaluation then steps this very env, without remark.
         self.paths: list[Path] = []
         self._episode = 0
         self._overlay = Overlay(self._camera, label)

@@ -30,6 +30,8 @@ class PlannerConfig:
     """The route follower aims at most this many legs ahead."""
     remember_failures: bool = True
     """The route follower makes a leg that failed cost more for the rest of the episode."""
+    cleanup_steps: int = 0
+    """Env steps in which the waypoint follower finds edges to delete before it is used."""
 
     def __post_init__(self) -> None:
         if self.nodes not in ("mixture", "decoded", "farthest", "random", "merged"):
@@ -55,5 +57,5 @@ PLANNER_PRESETS = {
     "paper": PlannerConfig("decoded", 50, "greedy", 20, temperature=1.1, local_horizon=10),
     "mss": PlannerConfig("farthest", 200, "greedy", 4, 1 / 0.9, local_horizon=10, commit=False),
     "sorb": PlannerConfig("random", 2000, "greedy", 6, commit=False),
-    "sgm": PlannerConfig("merged", 2000, "waypoint", 10),
+    "sgm": PlannerConfig("merged", 2000, "waypoint", 10, cleanup_steps=100_000),
 }

@@ -16,7 +16,7 @@ COVER_RADIUS = (
 )
 _GAP_RADIUS = 0.6  # Strides. A visited goal farther than this from every mean gets a landmark.
 _CENTRING_ROUNDS = 4
-AUTOMATIC_COUNTS = (100, 1000)
+AUTOMATIC_COUNTS = (100, 2000)
 _MIXTURE_SHARE = 0.85  # The rest go where the latent space, which is stretched unevenly, left gaps.
 PAPER_POOL = 2000  # The published planners choose among this many stored states.
 

@@ -24,6 +24,7 @@ from latent_agents.agents.l3p.training_env import TrainingEnv
 from latent_agents.arrays import Array
 from latent_agents.envs.access import EnvSource
 from latent_agents.envs.task import Task
+from latent_agents.landmarks.cleanup import cleaned
 from latent_agents.landmarks.config import PLANNER_PRESETS
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
@@ -152,8 +153,18 @@ class L3P(DDPG):
         config = choose(PLANNER_PRESETS, preset, settings)
         if not (self._n_updates and self._has_experience()):
             raise RuntimeError("Fitting needs replay: call learn() or load a checkpoint first.")
-        parts = self.policy, self.networks, self.replay_buffer, np.random.default_rng(seed)
-        return LandmarkPlanner(build_graph(config, *parts), self.task)
+        rng = np.random.default_rng(seed)
+        graph = build_graph(config, self.policy, self.networks, self.replay_buffer, rng)
+        if config.follower == "waypoint" and self.env is not None:
+            graph, self._last_obs = cleaned(graph, self, self.env, rng), None
+        return LandmarkPlanner(graph, self.task)
+
+    def require_budget(self, steps: int | None) -> int:
+        """Return ``steps`` or else the task's budget, unless that is too few to learn anything."""
+        steps = self.task.training_steps if steps is None else steps
+        if steps <= self.learning_starts:
+            raise ValueError(f"Train for more than {self.learning_starts} steps, not {steps}.")
+        return steps
 
     def learn(
         self,

@@ -1,0 +1,135 @@
+"""Planners for agents that were trained without this library. Run ``stock_agents.py`` first."""
+
+import time
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from clap_mazes import clap
+from harness import LARGE, RUNS, Result, figures, run
+from l3p_mazes import single_start
+from sb3_contrib import TQC
+from sb3_contrib.common.wrappers import TimeFeatureWrapper
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
+
+import latent_agents as la
+from latent_agents.agents.sb3_zip import load_sb3_zip
+from latent_agents.envs.access import make_env
+from latent_agents.envs.controllers import StraightController
+from latent_agents.envs.task import Task
+from latent_agents.wrappers import AsGoalEnv, GoalBridgeWrapper, LandmarkSubgoalWrapper
+
+STOCK = RUNS / "stock"
+
+
+class Steering:
+    """Moves straight at its goal, in envs whose first actions are velocities."""
+
+    def __init__(self, gain: float, size: int) -> None:
+        self._gain, self._size = gain, size
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> Any:
+        """Return actions, as SB3's agents do."""
+        offsets = self._gain * (observation["desired_goal"] - observation["achieved_goal"])
+        offsets /= np.abs(offsets).max(axis=1, keepdims=True).clip(min=1)
+        return np.pad(offsets, ((0, 0), (0, self._size - offsets.shape[1]))), None
+
+
+def stock_agent(name: str) -> Any:
+    """Open one of the stock zips."""
+    return load_sb3_zip(STOCK / f"{name}.zip", Task.of(make_env(LARGE)))
+
+
+def fit(agent: Any, env: Any, **options: Any) -> tuple[Any, Result]:
+    """Fit a planner, and return it with what that took."""
+    start = time.process_time()
+    planner = la.LandmarkPlanner.from_agent(agent, env, seed=0, **options)
+    seconds = round(time.process_time() - start, 1)
+    return planner, {"fit_seconds": seconds, "env_steps": planner.report.env_steps}
+
+
+def compare(agent: Any, make: Any, pairs: str | None = "hard", **options: Any) -> Result:
+    """Evaluate an agent bare, and under a planner fitted to it."""
+    planner, cost = fit(agent, make(), **options)
+    return cost | {
+        "planned": figures(agent, LandmarkSubgoalWrapper(make(), planner), pairs=pairs),
+        "bare": figures(agent, make(), pairs=pairs),
+    }
+
+
+def stock(name: str, **options: Any) -> Result:
+    """Plan for a stock agent on the large maze."""
+    return compare(stock_agent(name), partial(make_env, LARGE), **options)
+
+
+def bridge() -> Result:
+    """Guide SAC by CLaP's bridge alone."""
+    env = GoalBridgeWrapper(make_env(LARGE), clap()[0].planner, inject="goal")
+    return {"planned": figures(stock_agent("sac"), env, pairs="hard")}
+
+
+def zoo() -> Result:
+    """Plan for TQC under a time feature and ``VecNormalize``."""
+    envs = make_vec_env(LARGE, 16, wrapper_class=TimeFeatureWrapper)
+    normalize = VecNormalize.load(str(STOCK / "tqc" / "vecnormalize.pkl"), envs)
+    agent = TQC.load(STOCK / "tqc" / "model.zip", normalize, buffer_size=16)
+    planner, cost = fit(agent, envs, normalize=normalize)
+    stacks = {
+        "planned": lambda: TimeFeatureWrapper(LandmarkSubgoalWrapper(make_env(LARGE), planner)),
+        "bare": lambda: TimeFeatureWrapper(make_env(LARGE)),
+    }
+    return cost | {
+        name: figures(agent, make, pairs="hard", normalize=normalize)
+        for name, make in stacks.items()
+    }
+
+
+def ogbench_giant() -> Result:
+    """Solve OGBench's five tasks, 20 episodes each. It needs ``pip install ogbench``."""
+    import ogbench  # noqa: F401
+
+    def make() -> gym.Env[Any, Any]:
+        return AsGoalEnv(
+            gym.make("pointmaze-giant-v0"), achieved=[0, 1], desired="goal", radius=1.0
+        )
+
+    free = np.argwhere(make().unwrapped.maze_map == 0)
+
+    def anywhere(rng: np.random.Generator) -> dict[str, Any]:
+        start, goal = map(tuple, rng.choice(free, 2, replace=False))
+        return {"task_info": {"init_ij": start, "goal_ij": goal}}
+
+    agent = Steering(5, 2)
+    planner, cost = fit(agent, make, reset_options=anywhere)
+    tasks = [{"task_id": 1 + episode % 5} for episode in range(100)]
+    return cost | {
+        "planned": figures(agent, lambda: LandmarkSubgoalWrapper(make(), planner), options=tasks),
+        "bare": figures(agent, make, options=tasks),
+    }
+
+
+JOBS = {
+    **{name: partial(stock, name) for name in ("sac", "td3", "ddpg", "ppo")},
+    "ddpg-critic": partial(stock, "ddpg", reachability="critic"),
+    "sac-bridge": bridge,
+    "tqc-zoo": zoo,
+    "ogbench": ogbench_giant,
+    "single-start": lambda: compare(stock_agent("sac"), single_start, None, steps=600_000),
+    "open-maze": lambda: compare(
+        StraightController(), partial(make_env, "PointMaze_Open-v3"), None
+    ),
+    "fetch-reach": lambda: compare(
+        Steering(20, 4), partial(make_env, "FetchReach-v4"), None, steps=20_000
+    ),
+}
+
+if __name__ == "__main__":
+    run("plug_in", JOBS)

@@ -1,0 +1,58 @@
+"""The whole product in one command."""
+
+from pathlib import Path
+
+import latent_agents as la
+from latent_agents.cli.common import open_env, run_folder, show
+from latent_agents.envs.task import Task
+from latent_agents.storage import atomic_path
+
+
+def demo(
+    out: Path | None = None,
+    steps: int | None = None,
+    episodes: int = 100,
+    maze: Path | None = None,
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Learn a maze from nothing, plan across it, and film the agent with and without the plan.
+
+    Args:
+        out: The folder for the model, plot and video. By default a new one under runs/.
+        steps: Env steps to train for. By default 200,000 for the large maze.
+        episodes: Hard pairs to evaluate on.
+        maze: A maze file of your own, in place of PointMaze_Large-v3.
+        seed: Of training.
+        json: Print the results as JSON.
+    """
+    from latent_agents.video.writer import side_by_side
+    from latent_agents.wrappers import RecordPlanVideo
+
+    if episodes < 1:
+        raise ValueError(f"--episodes must be at least 1, got {episodes}.")
+    task = Task.of(env := open_env("PointMaze_Large-v3", maze))
+    model = la.L3P("MultiInputPolicy", env, seed=seed)
+    with run_folder(out, "demo") as folder:
+        model.learn(model.require_budget(steps), progress_bar=True)
+        model.save(folder / "model.safetensors")
+        with atomic_path(folder / "landmarks.png") as draft:
+            la.plot(model).figure.savefig(draft, dpi=150)
+
+        clips, success = [], {}
+        for name, wrap in (("without planner", lambda env: env), ("with planner", model.wrap)):
+            success[name] = la.evaluate(
+                model, wrap(task.make()), episodes, pairs="hard"
+            ).success_rate
+            filmed = wrap(task.make(continuing_task=False, max_episode_steps=task.time_limit // 2))
+            with RecordPlanVideo(
+                filmed, folder, name=name.replace(" ", "-"), label=name
+            ) as recorder:
+                la.evaluate(model, recorder, 1, pairs="hard")
+            clips += recorder.paths
+        side_by_side(clips, folder / "side-by-side.mp4")
+    files = {"model": "model.safetensors", "plot": "landmarks.png", "video": "side-by-side.mp4"}
+    show(
+        {"success_on_hard_pairs": success, **{key: folder / name for key, name in files.items()}},
+        json,
+    )
