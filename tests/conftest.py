@@ -3,6 +3,9 @@ import os
 import pytest
 import torch
 from hypothesis import settings
+from toy_envs import RoomSteering, make_room
+
+import latent_agents as la
 
 os.environ["OMP_NUM_THREADS"] = "1"  # For the commands that tests start.
 torch.set_num_threads(1)
@@ -19,3 +22,24 @@ def private_folders(tmp_path_factory):
         patch.setenv("TMPDIR", temp)
         patch.setattr("tempfile.tempdir", temp)
         yield
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return la.load("l3p/pointmaze-large")
+
+
+@pytest.fixture(scope="session")
+def shipped_clap():
+    return la.load("clap/maze2d-large")
+
+
+@pytest.fixture(scope="session")
+def maze_data():
+    """The id of a small dataset of the U-maze."""
+    return la.collect("tests/umaze-v0", "PointMaze_UMaze-v3", steps=30_000).id
+
+
+@pytest.fixture(scope="session")
+def room_planner():
+    return la.LandmarkPlanner.from_agent(RoomSteering(), make_room, seed=0, steps=30_000)

@@ -28,6 +28,8 @@ class PlannerConfig:
     """Hold each subgoal for a while, and do not choose it twice in a row."""
     lookahead: float = 1.25
     """The route follower aims at most this many legs ahead."""
+    straight_lookahead: float = 3.5
+    """Or this many where the route is straight, so that it never slows an agent in the open."""
     remember_failures: bool = True
     """The route follower makes a leg that failed cost more for the rest of the episode."""
     cleanup_steps: int = 0

@@ -10,7 +10,8 @@ from latent_agents.landmarks.failures import FailureMemory
 from latent_agents.landmarks.follower import Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 
-_HOPS_PER_LEG = 4
+_STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
+_MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _THERE_LEGS = 0.4  # A node this close is as good as reached.
 _CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
@@ -28,6 +29,8 @@ class RouteFollower(Follower):
         super().__init__(graph, n_envs)
         self.failures: dict[int, FailureMemory] = {}
         self._leg_steps = graph.reachability.leg_steps
+        self._straight_legs = max(graph.config.straight_lookahead, graph.config.lookahead)
+        self._hops = min(_MAX_HOPS, math.ceil(2 * self._straight_legs / max(graph.spacing, 1e-3)))
         self._best = np.full(n_envs, np.inf)  # The lowest cost to the goal seen so far.
         self._stalled = np.zeros(n_envs, dtype=int)  # Steps since then.
         self._careful = np.zeros(n_envs, dtype=int)  # Steps left without looking ahead.
@@ -107,18 +110,24 @@ class RouteFollower(Follower):
         self, rows: Array, entries: Array, positions: Array, goals: Array
     ) -> tuple[Array, Array]:
         """Return the last node of each route that is still a short trip away, and its steps."""
-        hops = [entries]
-        for _ in range(math.ceil(_HOPS_PER_LEG * self.graph.config.lookahead)):
+        graph, hops = self.graph, [entries]
+        for _ in range(self._hops):
             hops.append(self._following[rows, hops[-1]])
         nodes = np.column_stack(hops)
         points = self._locate(nodes, goals[:, None])
-        steps = self.graph.steps(positions[:, None], points)
-        horizon = self.graph.config.max_edge or self.graph.config.lookahead * self._leg_steps
+        steps = graph.steps(positions[:, None], points)
+        # A straight route has no wall to round, so the agent is trusted with more of it.
+        along = graph.distances(points[:, :-1], points[:, 1:]).cumsum(axis=1)
+        straight = graph.distances(points[:, :1], points[:, 1:]) >= _STRAIGHT * along
+        horizon = self._leg_steps * np.where(straight, self._straight_legs, graph.config.lookahead)
         open_ahead = self._tolls(rows, positions, points) == 0
-        easy = (steps <= horizon) & open_ahead & (self._careful[rows, None] <= 0)
+        easy = (steps[:, 1:] <= (graph.config.max_edge or horizon)) & open_ahead[:, 1:]
+        easy &= self._careful[rows, None] <= 0
         there = (steps <= _THERE_LEGS * self._leg_steps) & open_ahead
-        passed = easy[:, 1:] | there[:, :-1]
-        chosen = np.arange(len(rows)), np.logical_and.accumulate(passed, axis=1).sum(axis=1)
+        passed = easy | there[:, :-1]
+        one_by_one = np.logical_and.accumulate(passed, axis=1).sum(axis=1)
+        in_sight = (np.arange(1, self._hops + 1) * (easy & straight)).max(axis=1)
+        chosen = np.arange(len(rows)), np.maximum(one_by_one, in_sight)
         return nodes[chosen], steps[chosen]
 
     def _tolls(self, rows: Array, positions: Array, points: Array) -> Array:

@@ -6,6 +6,8 @@ from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
 from latent_agents.bridge.config import BridgeConfig
 from latent_agents.landmarks.config import PlannerConfig
 
+_LANDMARKS = PlannerConfig(lookahead=2.5)  # The bridge rounds corners by itself.
+
 
 @dataclass(frozen=True)
 class CLaPConfig(TransformerConfig):
@@ -28,7 +30,7 @@ class CLaPConfig(TransformerConfig):
     """How strongly refinement holds the decoder to the data."""
     bridge: BridgeConfig = field(default_factory=BridgeConfig)
     """The latent space, and how its bridges are followed."""
-    landmarks: PlannerConfig | None = field(default_factory=lambda: PlannerConfig(lookahead=2.5))
+    landmarks: PlannerConfig | None = _LANDMARKS
     """The planner that chooses routes for the bridge, where the data has goals."""
 
     def __post_init__(self) -> None:

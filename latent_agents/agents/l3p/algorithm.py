@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.agents.l3p import files
 from latent_agents.agents.l3p.behaviour import Behaviour, FrontierBehaviour, PaperBehaviour
-from latent_agents.agents.l3p.config import L3P_PRESETS, L3PConfig
+from latent_agents.agents.l3p.config import L3P_PLANNERS, L3P_PRESETS, L3PConfig
 from latent_agents.agents.l3p.graphs import build_graph
 from latent_agents.agents.l3p.learner import LandmarkNetworks, Learner
 from latent_agents.agents.l3p.policy import L3PPolicy
@@ -25,7 +25,6 @@ from latent_agents.arrays import Array
 from latent_agents.envs.access import EnvSource
 from latent_agents.envs.task import Task
 from latent_agents.landmarks.cleanup import cleaned
-from latent_agents.landmarks.config import PLANNER_PRESETS
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.landmarks.reachability import measure_stride, state_of
@@ -150,7 +149,7 @@ class L3P(DDPG):
             seed: Decides which stored states are used.
             **settings: Any field of ``PlannerConfig``, such as ``max_edge``.
         """
-        config = choose(PLANNER_PRESETS, preset, settings)
+        config = choose(L3P_PLANNERS, preset, settings)
         if not (self._n_updates and self._has_experience()):
             raise RuntimeError("Fitting needs replay: call learn() or load a checkpoint first.")
         rng = np.random.default_rng(seed)

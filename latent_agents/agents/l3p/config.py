@@ -1,9 +1,12 @@
 """Settings of L3P. The defaults need no tuning; ``"paper"`` is the method as published."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
+
+L3P_PLANNERS = PLANNER_PRESETS | {"default": PlannerConfig(straight_lookahead=2.0)}
+"""The planners that an L3P model can fit. Its policy has practised no trip beyond two legs."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class L3PConfig:
     """Env steps between fits of the landmarks."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """Of updates. auto is bf16 on CPUs that have it."""
-    planner: PlannerConfig = field(default_factory=PlannerConfig)
+    planner: PlannerConfig = L3P_PLANNERS["default"]
     """How landmarks are chosen, searched and followed."""
 
     def __post_init__(self) -> None:

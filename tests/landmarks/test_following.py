@@ -1,0 +1,147 @@
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import ACROSS, large, rollout
+
+import latent_agents as la
+from latent_agents.envs.access import make_env
+from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
+from latent_agents.landmarks.failures import FailureMemory
+from latent_agents.landmarks.graph import LandmarkGraph
+from latent_agents.landmarks.guide import start_follower
+from latent_agents.landmarks.reachability import GoalDistance, Reachability
+from latent_agents.wrappers import LandmarkSubgoalWrapper
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on")
+
+ROW = np.array([0])
+DETOUR = {"reset_cell": (3, 1), "goal_cell": (7, 6), "block_cell": (3, 3)}
+NO_WAY = {"reset_cell": (3, 1), "goal_cell": (7, 6), "block_cell": (3, 5)}
+
+
+class Ruler(Reachability):
+    """Ten steps a unit, in a straight line."""
+
+    def __init__(self):
+        super().__init__(GoalDistance({"state_size": 0, "goal_size": 2, "leg_steps": 30}))
+
+    def steps(self, starts, goals, states=None):
+        return 10 * np.linalg.norm(goals - starts, axis=-1)
+
+
+def chain(config):
+    landmarks = np.column_stack([np.arange(10.0), np.zeros(10)])
+    return LandmarkGraph.connect(
+        config, Ruler(), landmarks, np.stack([landmarks[:-1], landmarks[1:]])
+    )
+
+
+def aims(follower, positions):
+    """Return the x of each subgoal for an agent at each x in turn, with its goal at x = 10."""
+    follower.reset(ROW, [0])
+    at = [np.array([[x, 0.0]]) for x in positions]
+    seen = [
+        {"observation": p, "achieved_goal": p, "desired_goal": np.array([[10.0, 0]])} for p in at
+    ]
+    return [follower.subgoals(ROW, each)[0, 0] for each in seen]
+
+
+def test_the_paper_follower_commits_then_drops_the_subgoal_just_tried():
+    config = replace(PLANNER_PRESETS["paper"], max_edge=12, temperature=0)
+    chosen = aims(start_follower(chain(config), 1), [0.25] * 12)
+    assert chosen[:9] == [1] * 9  # 7.5 steps away: held for ceil(7.5) + 1.
+    assert chosen[9] == 0
+
+
+def test_the_paper_follower_takes_the_goal_within_its_local_horizon():
+    assert aims(start_follower(chain(PLANNER_PRESETS["paper"]), 1), [9.1]) == [10]
+
+
+def test_sorb_chooses_again_at_every_step():
+    config = replace(PLANNER_PRESETS["sorb"], max_edge=10)
+    assert aims(start_follower(chain(config), 1), [0.25, 5.25, 2.25]) == [1, 6, 3]
+
+
+def test_sgm_visits_nodes_in_turn_and_deletes_an_edge_that_takes_too_long():
+    follower = start_follower(chain(replace(PLANNER_PRESETS["sgm"], max_edge=21)), 1)
+    chosen = aims(follower, [0.3, 0, *[0.2] * 70])
+    assert chosen[:3] == [0, 2, 2]  # Fewest hops.
+    assert follower.graph.edges[follower.deleted[0]].tolist() == [[0, 2]]
+
+
+def test_a_leg_that_nothing_ever_crossed_is_no_edge():
+    sides = np.array(
+        [(x, y) for x in (0, 2.5) for y in np.arange(0, 6, 0.5)] + [(0.8, 5.5), (1.7, 5.5)]
+    )
+    path = sides[[*range(12), 24, 25, *range(23, 11, -1)]]
+    graph = LandmarkGraph.connect(PlannerConfig(), Ruler(), sides, np.stack([path[:-1], path[1:]]))
+    starts, ends = sides[graph.edges.T]
+    assert np.abs(starts - ends)[:, 0].max() < 2
+    assert graph.main_component().all()
+
+
+def test_a_barrier_tolls_legs_through_it_in_its_direction_only():
+    memory, tolls = FailureMemory(chain(PlannerConfig())), []
+    starts = np.array([[2, 0], [3, 1], [3, 5], [5, 0], [4, 0]])
+    ends = np.array([[5, 0], [4, 1], [4, 5], [2, 0], [5, 0]])
+    for _ in range(3):
+        memory.add(np.array([3.0, 0]), np.array([4.0, 0]))
+        tolls.append(memory.tolls(starts, ends))
+    assert 0 < tolls[0][0] == tolls[0][1] < tolls[1][0] < tolls[2][0] == np.inf
+    assert not np.any(np.array(tolls)[:, 2:])
+
+
+def gated(planner, **settings):
+    graph = replace(planner.graph, config=replace(planner.graph.config, **settings))
+    return LandmarkSubgoalWrapper(
+        make_env("LatentAgents/GatedMaze-v0"), replace(planner, graph=graph)
+    )
+
+
+@pytest.mark.parametrize("remember", [True, False])
+def test_only_the_memory_of_failures_gets_round_a_blocked_passage(shipped, remember):
+    seen = rollout(shipped, gated(shipped.planner, remember_failures=remember), 900, options=DETOUR)
+    assert seen[-1][2]["is_success"] == remember
+
+
+class Wobble(gym.Wrapper):
+    """Moves the goal a little at every step, and so by many spacings in all."""
+
+    def step(self, action):
+        self.time += 1
+        self.unwrapped.goal = self.home + 0.35 * np.sin(self.time / 5)
+        return super().step(action)
+
+    def reset(self, **kwargs):
+        result = super().reset(**kwargs)
+        self.time, self.home = 0, self.unwrapped.maze.cell_rowcol_to_xy(DETOUR["goal_cell"])
+        return result
+
+
+def test_a_drifting_goal_does_not_wipe_the_memory(shipped):
+    env = shipped.wrap(Wobble(make_env("LatentAgents/GatedMaze-v0")))
+    assert any(info["is_success"] for *_, info in rollout(shipped, env, 900, options=DETOUR))
+
+
+def test_with_no_route_left_info_says_so_and_the_agent_gets_the_task_goal(shipped):
+    env = gated(shipped.planner)
+    seen = rollout(shipped, env, 900, options=NO_WAY)
+    observation, _, info = seen[-1]
+    assert not seen[0][2]["no_route"]
+    assert info["no_route"] and not info["on_subgoal"]
+    assert (observation["desired_goal"] == info["task_goal"]).all()
+    assert rollout(shipped, env, 500, options=ACROSS)[-1][2]["is_success"]  # A reset forgets.
+
+
+def test_a_goal_off_the_graph_is_flagged(shipped):
+    env = shipped.wrap(large())
+    assert not env.reset(seed=0)[1]["goal_off_graph"]
+    env.unwrapped.goal = np.array([30.0, 0.0])
+    assert env.step(np.zeros(2))[4]["goal_off_graph"]
+
+
+def test_the_shipped_model_needs_its_planner_and_succeeds_with_it(shipped):
+    assert la.evaluate(shipped, shipped.wrap(large()), 50, pairs="hard").success_rate >= 0.98
+    assert la.evaluate(shipped, large(), 50, pairs="hard").success_rate <= 0.2

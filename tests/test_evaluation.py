@@ -1,0 +1,77 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import large, rollout
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from toy_envs import RoomSteering, make_room
+
+import latent_agents as la
+from latent_agents.envs.access import make_env
+from latent_agents.envs.controllers import StraightController
+from latent_agents.envs.task import Task
+
+MAZE2D = "LatentAgents/Maze2D-UMaze-v0"
+
+
+def test_episode_i_is_a_plain_rollout_from_seed_plus_i(shipped):
+    result = la.evaluate(shipped, shipped.wrap(large(max_episode_steps=200)), 5, seed=11)
+    for record in result.episodes:
+        rewards = [r for _, r, _ in rollout(shipped, shipped.wrap(large()), 200, record.seed)]
+        assert (record.episode_return, record.at_end) == (sum(rewards), rewards[-1])
+        assert record.steps_to_goal == (rewards.index(1) if any(rewards) else None)
+    assert [record.seed for record in result.episodes] == [11, 12, 13, 14, 15]
+
+
+def test_the_form_of_the_env_does_not_change_the_result():
+    agent = RoomSteering()
+    results = [
+        la.evaluate(agent, env, 7) for env in (make_room(), make_room, DummyVecEnv([make_room] * 3))
+    ]
+    assert results[0] == results[1] == results[2]
+    assert 0 < results[0].success_rate == results[0].at_end < 1
+
+
+def test_intervals_by_hand():
+    result = la.evaluate(StraightController(), "PointMaze_Open-v3", 10)
+    assert result.success_interval == pytest.approx((10 / (10 + 1.96**2), 1), abs=1e-4)
+    margin = 2.262 * np.std([r.episode_return for r in result.episodes], ddof=1) / 10**0.5
+    assert result.return_interval == pytest.approx(
+        (result.mean_return - margin, result.mean_return + margin), abs=0.01
+    )
+
+
+def test_hard_pairs_are_hard():
+    result, maze = (
+        la.evaluate(StraightController(), large(), 40, pairs="hard"),
+        Task.of(large()).maze,
+    )
+    assert all(
+        (r.options["reset_cell"], r.options["goal_cell"]) in maze.hard_pairs()
+        for r in result.episodes
+    )
+    assert result.success_rate < 0.2
+
+
+def test_there_is_a_score_only_under_d4rls_rules():
+    agent = StraightController()
+    result = la.evaluate(agent, MAZE2D, 3)
+    assert result.score == pytest.approx(100 * (result.mean_return - 23.85) / (161.86 - 23.85))
+    assert la.evaluate(agent, "PointMaze_UMaze-v3", 1).score is None
+    assert la.evaluate(agent, make_env(MAZE2D, max_episode_steps=500), 1).score is None
+    assert la.evaluate(agent, MAZE2D, 1, options={"goal_cell": (3, 1)}).score is None
+
+
+class Still:
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.zeros((len(episode_start), 1), np.float32), None
+
+
+def test_undefined_success_is_an_error_not_zero():
+    with pytest.raises(ValueError, match="Success is undefined"):
+        la.evaluate(Still(), gym.make("Pendulum-v1"), 1)
+
+
+def test_evaluating_leaves_vec_normalize_as_it_was():
+    envs = VecNormalize(DummyVecEnv([make_room]), norm_obs=False)
+    assert la.evaluate(RoomSteering(), envs, 3) == la.evaluate(RoomSteering(), make_room, 3)
+    assert envs.training and envs.norm_reward and envs.ret_rms.count < 1
