@@ -64,16 +64,13 @@ def blockages(count: int, midway: bool, seed: int = 0) -> list[dict[str, Any]]:
     while len(drawn) < count:
         start, goal = hard[rng.integers(len(hard))]
         cell = maze.free_cells[rng.integers(len(maze.free_cells))]
-        if cell not in (start, goal):
-            if (
-                maze.moves_between(start, goal)
-                < maze.with_wall(cell).moves_between(start, goal)
-                < np.inf
-            ):
-                step = int(10 * maze.moves_between(start, cell)) * midway
-                drawn.append(
-                    {"reset_cell": start, "goal_cell": goal, "block_cell": cell, "block_step": step}
-                )
+        if cell in (start, goal):
+            continue
+        detour = maze.with_wall(cell).moves_between(start, goal)
+        if maze.moves_between(start, goal) < detour < np.inf:
+            step = int(10 * maze.moves_between(start, cell)) * midway
+            gate = {"block_cell": cell, "block_step": step}
+            drawn.append({"reset_cell": start, "goal_cell": goal, **gate})
     return drawn
 
 

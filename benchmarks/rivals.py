@@ -14,7 +14,7 @@ from latent_agents.envs.batching import as_vec_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 TUNING_SEED = 10_000
-THRESHOLDS = (6, 12, 20, 30, 45)
+THRESHOLDS = (15, 22, 30, 40, 55)
 PICTURE = RESULTS.parents[1] / "docs" / "ablations.png"
 
 # For each panel: its title, the setting that it varies, and the values.
@@ -22,7 +22,7 @@ ABLATIONS = (
     ("Commitment", "commit", (False, True)),
     ("Landmarks", "n_landmarks", (25, 50, 100, 200, 400)),
     ("Temperature (0: hard minimum)", "temperature", (0.0, 1.1)),
-    ("Distance threshold, steps", "max_edge", (12, 20, 30, 45, 70)),
+    ("Distance threshold, steps", "max_edge", (15, 22, 30, 40, 55, 80)),
 )
 
 

@@ -57,6 +57,13 @@ class _AsGoalTask:
         distance = np.linalg.norm(achieved_goal - desired_goal, axis=-1)
         return (distance <= self.success_radius).astype(np.float64)
 
+    @classmethod
+    def state_at_goal(cls, flat: Array, goal: Array) -> Array:
+        """Return a flat vector as it would be at ``goal``, for planners that know only those."""
+        flat = flat.copy()
+        cls._write_goal(flat, goal)
+        return flat
+
     def _observe(self, flat: Array) -> Batch:
         achieved, desired = self._goals(flat)
         return {
@@ -66,6 +73,10 @@ class _AsGoalTask:
         }
 
     def _goals(self, flat: Array) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    @staticmethod
+    def _write_goal(flat: Array, goal: Array) -> None:
         raise NotImplementedError
 
     def _palm_offset(self, flat: Array) -> Array:
@@ -90,6 +101,10 @@ class PenEnv(_AsGoalTask, AdroitHandPenEnv):
     def _goals(self, flat: Array) -> tuple[Array, Array]:
         return flat[33:36], flat[36:39]
 
+    @staticmethod
+    def _write_goal(flat: Array, goal: Array) -> None:
+        flat[33:39], flat[42:45] = np.tile(goal, 2), 0
+
     def _has_failed(self, flat: Array) -> bool:
         return bool(flat[26] < _PEN_DROPPED_BELOW)
 
@@ -106,6 +121,10 @@ class DoorEnv(_AsGoalTask, AdroitHandDoorEnv):
     def _goals(self, flat: Array) -> tuple[Array, Array]:
         return flat[[28, 27]], np.array(_DOOR_OPEN)
 
+    @staticmethod
+    def _write_goal(flat: Array, goal: Array) -> None:
+        flat[[28, 27]] = goal
+
     def _palm_offset(self, flat: Array) -> Array:
         return flat[35:38]
 
@@ -117,6 +136,10 @@ class HammerEnv(_AsGoalTask, AdroitHandHammerEnv):
 
     def _goals(self, flat: Array) -> tuple[Array, Array]:
         return flat[26:27], np.array(_NAIL_HOME)
+
+    @staticmethod
+    def _write_goal(flat: Array, goal: Array) -> None:
+        flat[26:27] = goal
 
     def _palm_offset(self, flat: Array) -> Array:
         return flat[33:36] - flat[36:39]
@@ -135,6 +158,10 @@ class RelocateEnv(_AsGoalTask, AdroitHandRelocateEnv):
 
     def _goals(self, flat: Array) -> tuple[Array, Array]:
         return self.data.xpos[self.obj_body_id], self.data.site_xpos[self.target_obj_site_id]
+
+    @staticmethod
+    def _write_goal(flat: Array, goal: Array) -> None:
+        flat[33:36], flat[36:39] = flat[30:33], 0  # It holds only offsets from the goal.
 
     def _palm_offset(self, flat: Array) -> Array:
         return flat[30:33]

@@ -63,7 +63,8 @@ class WaypointController:
     ) -> tuple[Array, Any]:
         """Return actions for a batch of observations, and the routes being followed."""
         positions, goals = observation["achieved_goal"], observation["desired_goal"]
-        known_goals, targets, routes = state or (goals * np.nan, goals.copy(), {})
+        state = state or (goals * np.nan, goals.copy(), {})
+        known_goals, targets, routes = state
         fresh = (goals != known_goals).any(axis=1) | (
             False if episode_start is None else episode_start
         )

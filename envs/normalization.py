@@ -43,7 +43,7 @@ class Normalized:
         statistics = self.statistics
         if not statistics.norm_obs or "desired_goal" not in (statistics.norm_obs_keys or ()):
             return
-        moments = statistics.obs_rms["desired_goal"]  # type: ignore[index]
+        moments = statistics.obs_rms["desired_goal"]
         limit = statistics.clip_obs * np.sqrt(moments.var + statistics.epsilon)
         if clipped := int((np.abs(subgoals - moments.mean) > limit).any(axis=1).sum()):
             warnings.warn(

@@ -33,8 +33,8 @@ class PointMazeVecEnv(VecEnv):
         self._time_limit = attribute(env, "_max_episode_steps") or np.inf
         self._radius = getattr(self._maze, "success_radius", _SUCCESS_RADIUS)
         self._simulator = Rollout(nthread=0)
-        self._models = [self._maze.model] * n_envs
-        self._scratch = [mujoco.MjData(self._maze.model)]
+        model = attribute(env, "model")
+        self._models, self._scratch = [model] * n_envs, [mujoco.MjData(model)]
         self._generators = [np_random()[0] for _ in range(n_envs)]
         self._state = np.zeros((n_envs, 5))  # MuJoCo's layout: time, x, y, vx, vy.
         self._goals = np.zeros((n_envs, 2))
@@ -72,10 +72,10 @@ class PointMazeVecEnv(VecEnv):
             {"success": reached, "TimeLimit.truncated": cut}
             for reached, cut in zip(success.tolist(), timed_out.tolist(), strict=True)
         ]
-        for row in np.flatnonzero(success) if self._maze.reset_target else ():
+        for row in np.flatnonzero(success).tolist() if self._maze.reset_target else ():
             self._take_over(row).update_goal(positions[row])
             self._goals[row] = self._maze.goal
-        for row in np.flatnonzero(dones):
+        for row in np.flatnonzero(dones).tolist():
             infos[row]["terminal_observation"] = {k: v[row].copy() for k, v in observation.items()}
             self._reset_row(row)
             for key, first in self._observe(row).items():

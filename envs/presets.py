@@ -1,8 +1,10 @@
 """What we know about tasks, looked up by env id, so that no learner has to name one."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+_FEW_EPISODES = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class TaskPreset:
         goals_are_places: Whether a goal is a point of the scene, which videos can mark.
         camera: Attributes of the ``MjvCamera`` that films the task.
         d4rl: The scoring rules, if the task follows D4RL's.
+        dense_reward: Whether the reward, rather than nearness to the goal, tells good from bad.
     """
 
     name: str
@@ -46,6 +49,13 @@ class TaskPreset:
     goals_are_places: bool = False
     camera: dict[str, Any] | None = None
     d4rl: D4RLRules | None = None
+    dense_reward: bool = False
+
+    def offline_recipe(self, episodes: int) -> str:
+        """Return the name of the settings that suit a dataset of this many episodes."""
+        if not self.dense_reward:
+            return "default"
+        return "demonstrations" if episodes < _FEW_EPISODES else "expert"
 
 
 MAZE2D = {
@@ -73,16 +83,22 @@ _ADROIT_CAMERAS = {
     "Relocate": {"lookat": (0.0, 0.0, 0.15), "distance": 0.95, "azimuth": -120, "elevation": -25},
 }
 
+
+def _adroit(task: str) -> TaskPreset:
+    return TaskPreset(
+        "Adroit",
+        leg_steps=20,
+        steps_for_success=21 if task == "Pen" else 26,
+        goals_are_places=task == "Relocate",
+        camera=_ADROIT_CAMERAS[task],
+        dense_reward=True,
+    )
+
+
 _PRESETS = {
+    **{f"AdroitHand{task}.*": _adroit(task) for task in _ADROIT_CAMERAS},
     **{
-        f"LatentAgents/Adroit-{name}-v0": TaskPreset(
-            "Adroit",
-            20,
-            steps_for_success=21 if name.startswith("Pen") else 26,
-            goals_are_places=name.startswith("Relocate"),
-            camera=_ADROIT_CAMERAS[name.removesuffix("-Long")],
-            d4rl=rules,
-        )
+        f"LatentAgents/Adroit-{name}-v0": replace(_adroit(name.removesuffix("-Long")), d4rl=rules)
         for name, rules in ADROIT.items()
     },
     r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskPreset(

@@ -29,6 +29,8 @@ PLANNING_WRAPPERS = BRIDGE_WRAPPERS | {
 def refuse_inner(env: AnyEnv, user: str, names: frozenset[str]) -> None:
     """Raise if ``env`` has one of the named wrappers, which ``user`` must come before."""
     for name in wrapper_names(env):
+        if name == "AsGoalEnv":  # What it gives are the raw units, whatever lies beneath.
+            return
         if name in names:
             raise ValueError(
                 f"{user} cannot take an env that has {name} already. The order, inside out, is: "

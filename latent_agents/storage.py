@@ -140,7 +140,7 @@ def require_writable(folder: PathLike) -> Path:
 
 
 def claim_file(path: Path) -> Path:
-    """Create and return an empty ``path`` or, if that is taken, ``path-2``, ``path-3`` and so on."""
+    """Create and return an empty ``path`` or, if that is taken, ``path-2`` and so on."""
     return _claim(
         lambda tag: path.with_stem(path.stem + tag), lambda free: free.touch(exist_ok=False)
     )

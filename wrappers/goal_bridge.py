@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.bridge.guide import BridgeGuide, ReturnToGoGuide
 from latent_agents.bridge.planner import BridgePlanner
-from latent_agents.envs.access import AnyEnv
+from latent_agents.envs.access import AnyEnv, attribute
 from latent_agents.envs.task import Task
 from latent_agents.envs.wrapper_order import OBSERVATION_WRAPPERS, refuse_inner
 from latent_agents.planning import WithGoal
@@ -43,7 +43,11 @@ class GoalBridgeWrapper(GuidedWrapper, RecordConstructorArgs):
         with_goal: WithGoal | None = None,
         **settings: Any,
     ) -> None:
-        options = {"inject": inject, "target_return": target_return, "with_goal": with_goal}
+        options: dict[str, Any] = {
+            "inject": inject,
+            "target_return": target_return,
+            "with_goal": with_goal,
+        }
         recorded = os.fspath(planner) if isinstance(planner, os.PathLike) else planner
         RecordConstructorArgs.__init__(self, planner=recorded, **options, **settings)
         self.planner = BridgePlanner.resolve(planner).with_settings(**settings)
@@ -101,4 +105,5 @@ def _start(
 ) -> BridgeGuide:
     refuse_inner(env, "The bridge wrapper", OBSERVATION_WRAPPERS)
     planner = BridgePlanner.resolve(source).with_settings(**settings)
-    return BridgeGuide(planner, Task.of(env), n_envs, inject, target_return, with_goal)
+    hooks = with_goal or attribute(env, "with_goal"), attribute(env, "state_at_goal")
+    return BridgeGuide(planner, Task.of(env), n_envs, inject, target_return, *hooks)

@@ -92,7 +92,8 @@ class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
 
     def has_wrapper_attr(self, name: str) -> bool:
         """Say whether any layer has the attribute; ``compute_reward`` is only ever the env's."""
-        return (self.env if name == "compute_reward" else super()).has_wrapper_attr(name)
+        ours = name != "compute_reward" and hasattr(self, name)
+        return ours or self.env.has_wrapper_attr(name)
 
     def _rewrite(
         self, observation: Any, reward: SupportsFloat, info: dict[str, Any]

@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.access import AnyEnv
+from latent_agents.envs.access import AnyEnv, attribute
 from latent_agents.envs.task import Task
 from latent_agents.envs.wrapper_order import BRIDGE_WRAPPERS, OBSERVATION_WRAPPERS, refuse_inner
 from latent_agents.landmarks.guide import LandmarkGuide
@@ -35,7 +35,7 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
             episode that pays for its own subgoal. Its last step is truncated, and a ``reset()``
             without seed or options then starts the next leg in place.
         with_goal: For observations that hold the goal in a second form: maps one observation and
-            a goal to the observation under that goal.
+            a goal to the observation under that goal. By default the planner's, or the env's own method of that name.
 
     Example:
         >>> env = LandmarkSubgoalWrapper(gym.make("PointMaze_Large-v3"), "l3p/pointmaze-large")
@@ -122,4 +122,5 @@ def _start(
 ) -> tuple[LandmarkPlanner, LandmarkGuide]:
     refuse_inner(env, "The landmark wrapper", BRIDGE_WRAPPERS | OBSERVATION_WRAPPERS)
     planner = LandmarkPlanner.resolve(source)
+    with_goal = with_goal or planner.with_goal or attribute(env, "with_goal")
     return planner, planner.start(Task.of(env), n_envs, with_goal)

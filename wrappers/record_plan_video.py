@@ -115,7 +115,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
                 self._finish()
         return observation, reward, terminated, truncated, info
 
-    def render(self) -> Array:  # type: ignore[override]
+    def render(self) -> Array:
         """Return the current frame, with the plans drawn in."""
         return np.array(self._draw())
 

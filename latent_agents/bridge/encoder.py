@@ -43,7 +43,7 @@ class BridgeEncoder(nn.Module):
         return self.leg_steps + distances / self.speed
 
     def stage(self, table: EpisodeTable, points: Tensor, config: BridgeConfig) -> Stage:
-        """Return the contrastive training on ``points``, which has a row for each of the table's."""
+        """Return the contrastive training on ``points``, one for each row of the table."""
 
         def sample(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             # Starting two steps before an episode's end at the latest leaves room for a middle.

@@ -1,6 +1,6 @@
 """Episode state for sequence models: return-to-go, time step, and the next point of a bridge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -46,6 +46,8 @@ class BridgeGuide(Guide):
             ``"goal"`` writes a point along the bridge into ``desired_goal`` instead.
         target_return: Replaces the planner's.
         with_goal: For ``"goal"``, where the observation holds the goal in a second form.
+        state_at_goal: Writes a goal into a flat observation, so that a planner learned without
+            goals can still aim at the env's.
     """
 
     def __init__(
@@ -56,13 +58,15 @@ class BridgeGuide(Guide):
         inject: Literal["latent", "goal"] = "latent",
         target_return: float | None = None,
         with_goal: WithGoal | None = None,
+        state_at_goal: Callable[[Array, Array], Array] | None = None,
     ) -> None:
         if inject not in ("latent", "goal"):
             raise ValueError(f'inject must be "latent" or "goal", got {inject!r}.')
-        if inject == "goal" or task.has_goals:
-            planner.task.require_goals("A bridge to the env's goal")
+        if inject == "goal" or (task.has_goals and state_at_goal is None):
+            planner.task.require_goals("A bridge to the env's goal, in its training data too,")
         planner.task.check_matches(task, "This planner")
         self._planner, self._with_goal, size = planner, with_goal, planner.config.latent_size
+        self._state_at_goal = state_at_goal
         self._counts, self.observation_space = None, task.observation_space
         if inject == "latent":
             space = _with_vectors(task.observation_space, latent=size, latent_target=size)
@@ -87,8 +91,7 @@ class BridgeGuide(Guide):
         """Return the observations with each bridge's next point."""
         planner, rows, observation = self._planner, step.rows, step.observation
         latents = planner.encode(bridge_points(observation, planner.task))
-        goals = observation["desired_goal"] if planner.task.has_goals else planner.final_point
-        goals = np.broadcast_to(goals, (len(rows), goals.shape[-1]))
+        goals = self._goal_points(observation)
         targets = self._advance(rows, latents, goals)
         if self._counts is None:
             waypoints = planner.waypoints(targets, self._end[rows], goals)
@@ -104,6 +107,15 @@ class BridgeGuide(Guide):
         return [
             replace(plan, goal=self._goal[row].copy()) if self._planner.task.has_goals else plan
         ]
+
+    def _goal_points(self, observation: Batch) -> Array:
+        """Return where each bridge ends, as something that the encoder reads."""
+        final = self._planner.final_point
+        if self._planner.task.has_goals:
+            return observation["desired_goal"]
+        if self._state_at_goal is None or "desired_goal" not in observation:
+            return np.tile(final, (len(next(iter(observation.values()))), 1))
+        return np.array([self._state_at_goal(final, goal) for goal in observation["desired_goal"]])
 
     @torch.inference_mode()
     def _advance(self, rows: Array, latents: Array, goals: Array) -> Array:

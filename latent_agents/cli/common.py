@@ -1,8 +1,10 @@
 """What commands share: choosing an env, claiming a place for results, and printing them."""
 
 import json
+import sys
+import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +52,13 @@ def require_new_file(path: Path, overwrite: bool) -> None:
     if path.is_dir() or (path.exists() and not overwrite):
         raise FileExistsError(f"{path} exists. Choose another --out, or pass --overwrite.")
     require_writable(path.parent)
+
+
+def learn_with_progress(model: Any, steps: int, **options: Any) -> None:
+    """Train an SB3 model, and keep its progress bar out of the results on standard output."""
+    with redirect_stdout(sys.stderr), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "rich is experimental")
+        model.learn(steps, progress_bar=True, **options)
 
 
 def show(values: Mapping[str, Any], as_json: bool) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import latent_agents as la
-from latent_agents.cli.common import open_env, run_folder, show
+from latent_agents.cli.common import learn_with_progress, open_env, run_folder, show
 from latent_agents.envs.task import Task
 from latent_agents.storage import atomic_path
 
@@ -33,8 +33,9 @@ def demo(
         raise ValueError(f"--episodes must be at least 1, got {episodes}.")
     task = Task.of(env := open_env("PointMaze_Large-v3", maze))
     model = la.L3P("MultiInputPolicy", env, seed=seed)
+    steps = model.require_budget(steps)
     with run_folder(out, "demo") as folder:
-        model.learn(model.require_budget(steps), progress_bar=True)
+        learn_with_progress(model, steps)
         model.save(folder / "model.safetensors")
         with atomic_path(folder / "landmarks.png") as draft:
             la.plot(model).figure.savefig(draft, dpi=150)
@@ -44,7 +45,7 @@ def demo(
             success[name] = la.evaluate(
                 model, wrap(task.make()), episodes, pairs="hard"
             ).success_rate
-            filmed = wrap(task.make(continuing_task=False, max_episode_steps=task.time_limit // 2))
+            filmed = wrap(task.make(continuing_task=False))
             with RecordPlanVideo(
                 filmed, folder, name=name.replace(" ", "-"), label=name
             ) as recorder:

@@ -32,7 +32,7 @@ def open_agent(
 
     chosen = None if planner is None else ModelFile.read(planner)
     if zipfile.is_zipfile(locate(source)):
-        env = open_env(env_id, maze, chosen and Task.from_json(chosen.task))
+        env = open_env(env_id, maze, Task.from_json(chosen.task) if chosen else None)
         agent: Any = load_sb3_zip(source, Task.of(env))
     else:
         agent = la.load(source)

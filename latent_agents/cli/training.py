@@ -12,20 +12,25 @@ import latent_agents as la
 from latent_agents.agents.clap.config import CLAP_PRESETS
 from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
 from latent_agents.agents.l3p.config import L3P_PRESETS, L3PConfig
-from latent_agents.cli.common import open_env, require_new_file, run_folder, show
+from latent_agents.cli.common import (
+    learn_with_progress,
+    open_env,
+    require_new_file,
+    run_folder,
+    show,
+)
 from latent_agents.cli.inspecting import open_agent
 from latent_agents.landmarks.config import PlannerConfig
-
-Preset = Literal["default", "paper"]
 
 
 def train_commands(preset: str) -> dict[str, Callable[..., None]]:
     """Train an agent: l3p in an env, or clap or dt on a dataset."""
-    preset = preset if preset in L3P_PRESETS else "default"  # The parser refuses it later.
     return {
-        "l3p": _online_command(L3P_PRESETS[preset]),
-        "clap": _offline_command("CLaP", CLAP_PRESETS[preset]),
-        "dt": _offline_command("DecisionTransformer", TRANSFORMER_PRESETS[preset]),
+        "l3p": _online_command(L3P_PRESETS.get(preset, L3P_PRESETS["default"])),
+        "clap": _offline_command("CLaP", CLAP_PRESETS.get(preset, CLAP_PRESETS["default"])),
+        "dt": _offline_command(
+            "DecisionTransformer", TRANSFORMER_PRESETS.get(preset, TRANSFORMER_PRESETS["default"])
+        ),
     }
 
 
@@ -36,7 +41,7 @@ def _online_command(defaults: L3PConfig) -> Callable[..., None]:
         out: Path | None = None,
         resume: bool = False,
         maze: Path | None = None,
-        preset: Preset = "default",
+        preset: Literal["default", "paper"] = "default",
         seed: int = 0,
         device: str = "auto",
         tensorboard: bool = False,
@@ -70,9 +75,7 @@ def _online_command(defaults: L3PConfig) -> Callable[..., None]:
                 model = la.L3P.load(checkpoint, made, device)
             model.tensorboard_log = str(folder) if tensorboard else None
             remaining = max(0, steps - model.num_timesteps)
-            model.learn(
-                remaining, reset_num_timesteps=False, progress_bar=True, checkpoint=checkpoint
-            )
+            learn_with_progress(model, remaining, reset_num_timesteps=False, checkpoint=checkpoint)
             model.save(path := folder / "model.safetensors", half=half)
         show(
             {
@@ -91,7 +94,7 @@ def _offline_command(kind: str, defaults: Any) -> Callable[..., None]:
         dataset: Positional[str],
         updates: int | None = None,
         out: Path | None = None,
-        preset: Preset = "default",
+        preset: Literal["auto", "default", "expert", "demonstrations", "paper"] = "auto",
         seed: int = 0,
         device: str = "auto",
         tensorboard: bool = False,
@@ -105,7 +108,8 @@ def _offline_command(kind: str, defaults: Any) -> Callable[..., None]:
             dataset: A Minari id. It is downloaded if it is not local.
             updates: In all. By default as many as the settings state.
             out: The folder for the model. By default a new one under runs/.
-            preset: Supplies the defaults of the --config flags.
+            preset: Supplies the defaults of the --config flags. auto chooses one by the data,
+                and keeps the flags that differ from the defaults shown here.
             seed: Decides the run.
             device: Where updates run.
             tensorboard: Write TensorBoard logs to the folder.
@@ -115,10 +119,13 @@ def _offline_command(kind: str, defaults: Any) -> Callable[..., None]:
         """
         with run_folder(out, kind.lower()) as folder:
             log = str(folder) if tensorboard else None
+            changed = {
+                key: value for key, value in vars(config).items() if value != vars(defaults)[key]
+            }
             model = getattr(la, kind)(
-                dataset, preset=config, seed=seed, device=device, tensorboard_log=log
+                dataset, preset=preset, seed=seed, device=device, tensorboard_log=log, **changed
             )
-            print(f"Task preset: {model.task.preset.name}", file=sys.stderr)
+            print(f"Task preset: {model.task.preset.name}; recipe: {model.preset}", file=sys.stderr)
             model.learn(updates, progress_bar=True).save(
                 path := folder / "model.safetensors", half=half
             )

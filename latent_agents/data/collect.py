@@ -69,7 +69,9 @@ def collect(
         name, agent = f"{agent} waypoints", WaypointController(task, agent, noise=0.5, seed=seed)
         assert task.maze is not None
         tour = {"maze_map": task.maze.to_map(), "reset_target": True, "max_episode_steps": -1}
-        env = make_env(task.env_id if "PointMaze" in task.name else "PointMaze_Large-v3", **tour)
+        env = make_env(
+            task.name if task.name.startswith("PointMaze") else "PointMaze_Large-v3", **tour
+        )
         env_spec = env.spec
     with borrowed(env, min(_MAX_ENVS, math.ceil(steps / _STEPS_PER_ENV))) as batch:
         batch.seed(_FIRST_ENV_SEED + seed * _MAX_ENVS)
@@ -93,7 +95,7 @@ class _Recording:
         observation: Any = batch.reset()
         state, dones = None, np.ones(batch.num_envs, dtype=bool)
         for time in trange(self._length, desc="collect", disable=not progress_bar):
-            for row in np.flatnonzero(dones):
+            for row in np.flatnonzero(dones).tolist():
                 first = self._seen(observation, batch.reset_infos)
                 self._firsts[time, row] = {key: part[row].copy() for key, part in first.items()}
             actions, state = agent.predict(observation, state, dones, deterministic=False)
@@ -119,7 +121,7 @@ class _Recording:
             stream = {key: column[:length, row] for key, column in self._columns.items()}
             stream["cut"][-1] = not stream["ended"][-1]
             start = 0
-            for end in 1 + np.flatnonzero(stream["ended"] | stream["cut"]):
+            for end in (1 + np.flatnonzero(stream["ended"] | stream["cut"])).tolist():
                 first = self._firsts.get((start, row)) or {
                     k: v[start - 1] for k, v in stream.items()
                 }
@@ -155,9 +157,9 @@ class _Recording:
             observations=observations
             if isinstance(self._space, spaces.Dict)
             else observations["observation"],
-            actions=steps["actions"],  # type: ignore[arg-type]
-            rewards=steps["rewards"],  # type: ignore[arg-type]
-            terminations=steps["ended"],  # type: ignore[arg-type]
-            truncations=steps["cut"],  # type: ignore[arg-type]
+            actions=steps["actions"],
+            rewards=steps["rewards"],
+            terminations=steps["ended"],
+            truncations=steps["cut"],
             infos=group("info/") or None,
         )

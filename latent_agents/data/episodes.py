@@ -22,6 +22,7 @@ class Episodes:
         actions: Shape ``(rows, action_size)``; zero in an episode's last row.
         rewards: Shape ``(rows,)``; likewise.
         lengths: The steps of each episode.
+        terminated: Whether each ended for good, rather than being cut off.
     """
 
     task: Task
@@ -29,13 +30,14 @@ class Episodes:
     actions: Array
     rewards: Array
     lengths: Array
+    terminated: Array
 
     def __repr__(self) -> str:
         return f"Episodes({len(self.lengths)} episodes, {self.lengths.sum()} steps)"
 
     @classmethod
     def join(cls, episodes: Iterable[Any], task: Task) -> Self:
-        """Check and join records that have ``id``, ``observations``, ``actions`` and ``rewards``."""
+        """Check and join records that are shaped like Minari's ``EpisodeData``."""
         space = task.observation_space
         parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
         if not isinstance(task.action_space, spaces.Box):
@@ -46,13 +48,16 @@ class Episodes:
             raise TypeError(f"Observations must be a Box or a dict of them, not {space}.")
         sizes = {key: spaces.flatdim(part) for key, part in parts.items()}
         sizes |= {"actions": spaces.flatdim(task.action_space), "rewards": 1}
-        tables = [_checked(episode, sizes) for episode in episodes]
+        tables, terminated = [], []
+        for episode in episodes:
+            tables.append(_checked(episode, sizes))
+            terminated.append(np.any(episode.terminations))
         if not tables:
             raise ValueError("The dataset has no episodes. If it was filtered, keep at least one.")
         lengths = np.array([len(table["actions"]) - 1 for table in tables])
         joined = {key: np.concatenate([table.pop(key) for table in tables]) for key in sizes}
         actions, rewards = joined.pop("actions"), joined.pop("rewards")[:, 0]
-        result = cls(task, joined, actions, rewards, lengths)
+        result = cls(task, joined, actions, rewards, lengths, np.array(terminated))
         if (
             task.has_goals
         ):  # In the public maze data, row 0 still shows the previous episode's goal.

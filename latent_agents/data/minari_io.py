@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gymnasium as gym
 import minari
@@ -19,13 +19,13 @@ from minari.storage import get_dataset_path
 from latent_agents.data.episodes import Episodes
 from latent_agents.envs.task import Task, plain_arguments
 
-DatasetSource = str | minari.MinariDataset | Episodes
+DatasetSource: TypeAlias = str | minari.MinariDataset | Episodes
 
 _KNOWN_PACKAGES = ("gymnasium_robotics.", "latent_agents.")
 
 
 def read_episodes(source: DatasetSource) -> Episodes:
-    """Load a dataset, or the episodes left in a filtered one. An id that is not local is fetched."""
+    """Load a dataset, or the episodes left in a filtered one. A remote id is downloaded."""
     if isinstance(source, Episodes):
         return source
     if not isinstance(source, str | minari.MinariDataset):

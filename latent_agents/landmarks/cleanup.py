@@ -25,7 +25,7 @@ def cleaned(
         goals = rng.choice(graph.landmarks, len(rows))
         envs.seed(draw_seed(rng))
         observation: Any = envs.reset()
-        failed = set()
+        failed: set[int] = set()
         for _ in range(_JOURNEY_STEPS):
             subgoals = follower.subgoals(rows, substitute_goals(observation, goals))
             actions = agent.predict(substitute_goals(observation, subgoals), deterministic=True)[0]

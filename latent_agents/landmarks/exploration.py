@@ -53,7 +53,7 @@ class Explorer:
         """Take in the goals reached so far, each as often as it was, and any routes known."""
         points = visited / self._stride
         self._places = KDTree(points[thin(points, 0.1)])
-        self._follower = graph and RouteFollower(graph, len(self._rows))
+        self._follower = RouteFollower(graph, len(self._rows)) if graph else None
         if graph:
             self._visits = 1 + np.bincount(
                 graph.tree.query(points)[1], minlength=len(graph.landmarks)

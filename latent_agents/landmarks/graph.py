@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from latent_agents.arrays import Array
 from latent_agents.landmarks.config import PlannerConfig
-from latent_agents.landmarks.reachability import PRIOR_LEGS_PER_STRIDE, Reachability
+from latent_agents.landmarks.reachability import Reachability
 from latent_agents.storage import Section
 from latent_agents.training.networks import from_arrays, to_arrays
 
@@ -79,7 +79,7 @@ class LandmarkGraph:
         if config.follower == "route":
             targets = bare.tree.query(bare.tree.data, min(NEIGHBOURS + 1, len(landmarks)))[1]
         from_states = None if states is None else states[sources]
-        steps = bare.steps(landmarks[sources], landmarks[targets], from_states)
+        steps = reachability.steps(landmarks[sources], landmarks[targets], from_states)
         steps[sources == targets] = np.inf
         ranked = np.sort(steps, axis=1)
         reach = max(1.3 * float(np.median(ranked[:, min(3, len(landmarks) - 2)])), 1e-3)
@@ -145,15 +145,6 @@ class LandmarkGraph:
         """Return straight-line distances in strides. Leading axes are broadcast."""
         return np.sqrt(np.square((goals - starts) / self.stride).sum(axis=-1))
 
-    def steps(self, starts: Array, goals: Array, states: Array | None = None) -> Array:
-        """Return the estimated steps of some legs. Leading axes are broadcast."""
-        steps = self.reachability.steps(starts, goals, states)
-        if self.config.follower != "route":
-            return steps
-        # Goals within the reward radius are 0 steps apart, and a chain of them would be free.
-        pace = PRIOR_LEGS_PER_STRIDE * self.reachability.leg_steps
-        return steps + pace * self.distances(starts, goals)
-
     def cost(self, steps: Array) -> Array:
         """Return what search pays for legs. Long estimates are the unreliable ones."""
         if self.config.follower == "waypoint":
@@ -172,7 +163,7 @@ class LandmarkGraph:
         count = len(self.landmarks)
         nodes = self.around(goals) if self.config.follower == "route" else np.arange(count)[None]
         states = None if self.states is None else self.states[nodes]
-        steps = self.steps(self.landmarks[nodes], goals[:, None], states)
+        steps = self.reachability.steps(self.landmarks[nodes], goals[:, None], states)
         costs = np.full((len(goals), count), np.inf)
         costs[np.arange(len(goals))[:, None], nodes] = self.trusted_cost(steps)
         return costs

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from latent_agents.arrays import Array
 from latent_agents.data.minari_io import DatasetSource, read_episodes
-from latent_agents.envs.access import EnvSource
+from latent_agents.envs.access import EnvSource, attribute
 from latent_agents.envs.arrival import Reached
 from latent_agents.envs.batching import borrowed
 from latent_agents.envs.normalization import Normalized, with_statistics
@@ -109,7 +109,8 @@ class LandmarkPlanner(Planner):
         if steps < MIN_STEPS:
             raise ValueError(f"Fitting needs at least {MIN_STEPS} steps, got {steps}.")
         if isinstance(env, VecNormalize):
-            env, normalize = env.venv, normalize or env
+            normalize = normalize or env
+            env = env.venv
         actor = with_statistics(agent, normalize)
         with borrowed(env, min(_FITTING_ENVS, steps // MIN_STEPS)) as envs:
             task = Task.of(envs)
@@ -117,8 +118,9 @@ class LandmarkPlanner(Planner):
             refuse_inner(envs, "Fitting", PLANNING_WRAPPERS | {"VecNormalize"})
             rng = np.random.default_rng(seed)
             reached = reached or arrival_test(envs, task)
-            trials = Trials(actor, envs, reached, with_goal, task.leg_steps, rng, reset_options)
-            critic = CriticSteps(actor, envs, with_goal) if reachability == "critic" else None
+            hook = with_goal or attribute(envs, "with_goal")
+            trials = Trials(actor, envs, reached, hook, task.leg_steps, rng, reset_options)
+            critic = CriticSteps(actor, envs, hook) if reachability == "critic" else None
             graph, report = graph_from_trials(trials, config, steps, critic)
             task = beneath_observation_wrappers(envs)
         if isinstance(actor, Normalized):
@@ -152,7 +154,6 @@ class LandmarkPlanner(Planner):
         """Return fresh episode state for ``n_envs`` envs of ``task``, if the planner fits it."""
         task.require_goals("A landmark planner")
         self.task.check_matches(task, "This planner")
-        with_goal = with_goal or self.with_goal
         if self.needs_with_goal and with_goal is None:
             raise ValueError(
                 "This planner was fitted with a with_goal hook, which a file cannot hold. "

@@ -18,7 +18,7 @@ class _ScoringFollower(Follower):
     def _steps_to_nodes(self, observation: Batch) -> Array:
         points = self._locate(np.arange(self.goal_node + 1), observation["desired_goal"][:, None])
         positions, states = observation["achieved_goal"], state_of(observation)
-        return self.graph.steps(positions[:, None], points, states[:, None])
+        return self.graph.reachability.steps(positions[:, None], points, states[:, None])
 
 
 class GreedyFollower(_ScoringFollower):

@@ -202,4 +202,9 @@ class Reachability(nn.Module):
         for first in range(0, len(steps), self._CHUNK):
             chunk = slice(first, first + self._CHUNK)
             steps[chunk] = network(*(torch.from_numpy(table[chunk]) for table in tables)).numpy()
-        return np.maximum(steps, 0).reshape(shape)
+        steps = np.maximum(steps, 0)
+        if not self.between_goals.features.raw:
+            # Goals within the reward radius are 0 steps apart, and a chain of them would be free.
+            strides = np.sqrt(np.square((tables[1] - tables[0]) / self.stride).sum(axis=1))
+            steps += PRIOR_LEGS_PER_STRIDE * self.leg_steps * strides
+        return steps.reshape(shape)

@@ -91,7 +91,7 @@ class RouteFollower(Follower):
         """Return the nearby node through which each goal is cheapest, and that cost."""
         nodes = np.column_stack([self.graph.around(positions), np.full(len(rows), self.goal_node)])
         points = self._locate(nodes, goals[:, None])
-        costs = self.graph.trusted_cost(self.graph.steps(positions[:, None], points))
+        costs = self.graph.trusted_cost(self.graph.reachability.steps(positions[:, None], points))
         costs[np.isinf(self._exits[rows, nodes[:, 0]]), -1] = np.inf  # The goal is not next door.
         costs += self._remaining[rows[:, None], nodes] + self._tolls(rows, positions, points)
         return nodes[np.arange(len(rows)), costs.argmin(axis=1)], costs.min(axis=1)
@@ -115,7 +115,7 @@ class RouteFollower(Follower):
             hops.append(self._following[rows, hops[-1]])
         nodes = np.column_stack(hops)
         points = self._locate(nodes, goals[:, None])
-        steps = graph.steps(positions[:, None], points)
+        steps = graph.reachability.steps(positions[:, None], points)
         # A straight route has no wall to round, so the agent is trusted with more of it.
         along = graph.distances(points[:, :-1], points[:, 1:]).cumsum(axis=1)
         straight = graph.distances(points[:, :1], points[:, 1:]) >= _STRAIGHT * along

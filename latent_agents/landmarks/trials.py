@@ -56,7 +56,8 @@ class Trials:
         if self.reset_options:
             self.envs.set_options([self.reset_options(self.rng) for _ in range(count)])
         self._observation: Any = self.envs.reset()
-        self._state, self._starting = None, np.ones(count, dtype=bool)
+        self._state: Any = None
+        self._starting = np.ones(count, dtype=bool)
 
     def warm_up(self, steps: int) -> None:
         """Alternate legs of held random actions with legs towards the task's own goals."""

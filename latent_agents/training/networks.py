@@ -56,6 +56,12 @@ class Standardize(nn.Module):
         return values * self.std + self.mean
 
 
+@torch.no_grad()
+def in_chunks(function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+    """Apply a function to any number of rows in bounded memory."""
+    return torch.cat([function(chunk) for chunk in rows.split(4096)])
+
+
 def to_arrays(module: nn.Module, prefix: str = "") -> dict[str, Array]:
     """Return a module's parameters and buffers, with ``prefix`` before each name."""
     return {key: value.numpy(force=True) for key, value in module.state_dict(prefix=prefix).items()}

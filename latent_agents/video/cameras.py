@@ -138,7 +138,7 @@ class MujocoCamera(Camera):
         mujoco.mjr_render(self._viewport, self._scene, self._buffers)
         mujoco.mjr_readPixels(self._buffer, None, self._viewport, self._buffers)
         self._step_aside()
-        return Image.frombytes("RGB", self.size, self._buffer.data, "raw", "RGB", 0, -1)
+        return Image.frombytes("RGB", self.size, self._buffer, "raw", "RGB", 0, -1)
 
     def pixels(self, goals: Array) -> Array | None:
         """Project points, on the floor if they have two coordinates, as the last frame did."""

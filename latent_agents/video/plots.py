@@ -39,7 +39,7 @@ def draw_plan(ax: Axes, plan: Plan) -> None:
     """Draw whichever parts a plan has, by the first two coordinates of its goals."""
     ax.set_facecolor(colours.FLOOR)
     if plan.anchors is not None and plan.latent_anchors is not None:
-        ax.scatter(*_flat(plan.anchors).T, 8, _latent_plane(plan)[0][:, 0])
+        _dots(ax, _flat(plan.anchors), 8, _latent_plane(plan)[0][:, 0])
     if plan.landmarks is not None:
         landmarks = _flat(plan.landmarks)
         if plan.edges is not None:
@@ -47,19 +47,19 @@ def draw_plan(ax: Axes, plan: Plan) -> None:
                 list(landmarks[plan.edges]), colors=colours.LANDMARK, lw=0.5, alpha=0.25
             )
             ax.add_collection(edges)
-        ax.scatter(*landmarks.T, 10, colours.LANDMARK, zorder=2)
+        _dots(ax, landmarks, 10, colours.LANDMARK)
     for points, colour in ((plan.route, colours.ROUTE), (plan.bridge, colours.BRIDGE)):
         if points is not None:
             ax.plot(*_flat(points).T, ".-", color=colour, zorder=3)
     for point, colour in ((plan.subgoal, colours.SUBGOAL), (plan.goal, colours.GOAL)):
         if point is not None:
-            ax.scatter(*_flat(point[None]).T, 80, colour, zorder=4)
+            _dots(ax, _flat(point[None]), 80, colour)
 
 
 def draw_latent_space(ax: Axes, plan: Plan) -> None:
     """Draw the latents of visited goals, in ``draw_plan``'s colours, and the bridge among them."""
     anchors, plane = _latent_plane(plan)
-    ax.scatter(*anchors.T, 8, anchors[:, 0])
+    _dots(ax, anchors, 8, anchors[:, 0])
     if plan.latent_bridge is not None:
         ax.plot(*(plan.latent_bridge @ plane).T, ".-", color=colours.BRIDGE)
     ax.set(
@@ -67,6 +67,10 @@ def draw_latent_space(ax: Axes, plan: Plan) -> None:
         aspect="equal",
         title="Latent space: first two principal components",
     )
+
+
+def _dots(ax: Axes, points: Array, size: float, colour: str | Array) -> None:
+    ax.scatter(points[:, 0], points[:, 1], s=size, c=colour, zorder=2 + size / 40)
 
 
 def _latent_plane(plan: Plan) -> tuple[Array, Array]:

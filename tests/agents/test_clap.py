@@ -139,7 +139,11 @@ def test_the_decoder_is_causal_and_blind_to_its_answer(tokens):
 
 def test_windows_built_while_acting_equal_those_drawn_in_training(dial_data):
     steps = RecordedSteps(
-        read_episodes(dial_data), ["observation"], 3, torch.device("cpu"), np.random.default_rng(0)
+        read_episodes(dial_data),
+        ["observation"],
+        TransformerConfig(context=3),
+        torch.device("cpu"),
+        np.random.default_rng(0),
     )
     history = None
     for row in [*range(10), *range(11, 15)]:  # Row 10 is the first episode's last observation.

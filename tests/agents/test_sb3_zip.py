@@ -1,4 +1,5 @@
 import base64
+import copy
 import json
 import pickle
 import zipfile
@@ -23,7 +24,7 @@ TANH = {"policy_kwargs": {"activation_fn": torch.nn.Tanh, "net_arch": {"pi": [8]
 
 
 def saved(folder, algorithm, env=None, **kwargs):
-    algorithm("MultiInputPolicy", env or large(), seed=0, **kwargs).learn(8).save(
+    algorithm("MultiInputPolicy", env or large(), seed=0, **copy.deepcopy(kwargs)).learn(8).save(
         folder / "model.zip"
     )
     return folder / "model.zip"

@@ -28,7 +28,7 @@ def episode(rewards, **changes):
         "actions": np.zeros((steps, 1)),
         "rewards": np.array(rewards),
     }
-    return SimpleNamespace(id=7, **(fields | changes))
+    return SimpleNamespace(id=7, terminations=[False] * steps, **(fields | changes))
 
 
 def test_scripted_data_is_like_the_public_data(maze_data):
@@ -137,7 +137,7 @@ def test_every_stored_info_has_a_row_for_the_reset(env_id):
 
 
 def test_a_failed_collect_leaves_nothing_and_an_id_is_never_overwritten(monkeypatch, maze_data):
-    def full_disk(*args):
+    def full_disk(*args, **kwargs):
         raise OSError("No space left on device")
 
     before = sorted(get_dataset_path().rglob("*"))

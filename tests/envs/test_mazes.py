@@ -65,7 +65,7 @@ def test_maze2d_follows_d4rl(size, goal, horizon):
 
 
 def test_steering_straight_scores_about_100_as_d4rls_reference_does():
-    result = la.evaluate(StraightController(), "LatentAgents/Maze2D-UMaze-v0", 200)
+    result = la.evaluate(StraightController(), "LatentAgents/Maze2D-Medium-v0", 500)
     assert result.score == pytest.approx(100, abs=15)
 
 

@@ -74,7 +74,7 @@ def test_the_mixture_finds_clusters_and_each_round_raises_the_likelihood():
         for means in fits
     ]
     assert likelihoods == sorted(likelihoods)
-    np.testing.assert_allclose(fits[-1], centres, atol=0.1)
+    np.testing.assert_allclose(fits[-1], points.reshape(-1, 3, 2).mean(0), atol=0.01)
 
 
 def test_the_auto_encoder_loss_is_the_papers():

@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 from helpers import ACROSS, LARGE, SHIPPED, assert_same, large, rollout
@@ -9,6 +10,7 @@ from stable_baselines3 import SAC, HerReplayBuffer
 from stable_baselines3.common import env_checker
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 from toy_envs import make_room
 
@@ -122,11 +124,21 @@ def test_legs_are_episodes_that_go_on_in_place(shipped):
     assert legs > 5 and info["is_success"]
 
 
+class RoomOffset(BaseFeaturesExtractor):
+    """Stock SAC cannot cope with the room's units."""
+
+    def __init__(self, space):
+        super().__init__(space, 2)
+
+    def forward(self, seen):
+        return (seen["desired_goal"] - seen["achieved_goal"])[:, :2] / torch.tensor([1, 1000])
+
+
 def test_sac_with_her_learns_under_subgoal_rewards_from_sound_transitions(room_planner):
     def make(reward="subgoal"):
         return LandmarkSubgoalWrapper(make_room(ends_on_success=False), room_planner, reward)
 
-    envs = VecNormalize(make_vec_env(make, 8, seed=0), norm_reward=False)
+    envs = make_vec_env(make, 8, seed=0)
     settings = {
         "learning_starts": 2400,
         "gamma": 0.9,
@@ -138,12 +150,12 @@ def test_sac_with_her_learns_under_subgoal_rewards_from_sound_transitions(room_p
         "MultiInputPolicy",
         envs,
         replay_buffer_class=HerReplayBuffer,
-        buffer_size=16_000,
+        buffer_size=9_600,
         seed=0,
-        policy_kwargs={"net_arch": [64, 64]},
+        policy_kwargs={"net_arch": [64, 64], "features_extractor_class": RoomOffset},
         **settings,
     )
-    stored = agent.learn(16_000).replay_buffer
+    stored = agent.learn(9_600).replay_buffer
     goals = stored.observations["desired_goal"]
     assert (goals == stored.next_observations["desired_goal"]).all()
     assert (

@@ -1,6 +1,7 @@
 """CLaP: "Conditional Latent Planners for Offline Reinforcement Learning" (Shin and Wang, 2022)."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from latent_agents.agents.clap.config import CLAP_PRESETS, CLaPConfig
+from latent_agents.agents.clap.improvement import Improvement
 from latent_agents.agents.clap.plans import PlannedWindows, drift_features
 from latent_agents.agents.clap.refinement import Dynamics, refinement_stage
 from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
@@ -22,6 +24,8 @@ from latent_agents.landmarks.nodes import farthest_points
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.landmarks.reachability import state_keys
 from latent_agents.storage import ModelFile, Section
+from latent_agents.training.networks import in_chunks
+from latent_agents.training.offline import Stage
 from latent_agents.training.seeding import draw_seed
 from latent_agents.wrappers.goal_bridge import GoalBridgeWrapper
 from latent_agents.wrappers.landmark_subgoal import LandmarkSubgoalWrapper
@@ -83,8 +87,9 @@ class CLaP(DecisionTransformer):
 
     def _run_stages(self, episodes: Episodes, steps: RecordedSteps, updates: int | None) -> None:
         config, counts = self.config, self._share(updates)
-        # The data's returns belong to the goals that it pursued, not to hindsight ones.
-        self._measure(steps, use_returns=not self._by_hindsight)
+        # The data's returns belong to the goals that it pursued, not to hindsight ones; and
+        # a decoder that saw them would explain away the luck that refinement by value learns from.
+        self._measure(steps, use_returns=not self._by_hindsight and config.refinement != "value")
         self._run("pretraining", steps, self._imitation(steps.with_actions), counts["pretraining"])
 
         points = torch.as_tensor(
@@ -96,23 +101,47 @@ class CLaP(DecisionTransformer):
         final_point = points[torch.as_tensor(episodes.ends)].mean(0)
         self._planner = self._bridge_planner(episodes, steps, encoder, points, final_point)
 
-        fixed_goal = None if self.task.has_goals else encoder(final_point)
-        data = PlannedWindows(steps, encoder, points, config.hindsight, fixed_goal)
+        task_goals = final_point.expand_as(points)
+        if self.task.has_goals:
+            task_goals = torch.as_tensor(episodes.observations["desired_goal"], device=self.device)
+        else:  # The decoder will only ever meet this one goal.
+            config = replace(config, task_goal_share=max(config.task_goal_share, 0.5))
+        data = PlannedWindows(steps, encoder, points, task_goals, config)
         self._run("finetuning", steps, self._imitation(data), counts["finetuning"])
         if counts["refinement"]:
-            dynamics = Dynamics(steps.states.shape[1], steps.actions.shape[1]).to(self.device)
-            self._run("dynamics", steps, dynamics.stage(steps), counts["dynamics"])
-            dynamics.requires_grad_(False)
-            stage = refinement_stage(self.decoder, dynamics, data, config.imitation_weight)
-            self._run("refinement", steps, stage, counts["refinement"])
+            refine = self._imagine if config.refinement == "dynamics" else self._improve
+            self._run("refinement", steps, refine(data, counts), counts["refinement"])
         if config.landmarks is not None and self.task.has_goals:
             seed = draw_seed(self._rng)
             self.landmarks = LandmarkPlanner.from_dataset(episodes, seed, preset=config.landmarks)
 
+    def _imagine(self, data: PlannedWindows, counts: dict[str, int]) -> Stage:
+        """Fit the dynamics, and return the refinement in them."""
+        steps = data.steps
+        dynamics = Dynamics(steps.states.shape[1], steps.actions.shape[1]).to(self.device)
+        self._run("dynamics", steps, dynamics.stage(steps), counts["dynamics"])
+        dynamics.requires_grad_(False)
+        return refinement_stage(self.decoder, dynamics, data, self.config.imitation_weight)
+
+    def _improve(self, data: PlannedWindows, counts: dict[str, int]) -> Stage:
+        """Fit the value and its slope, and return the imitation of the improved actions."""
+
+        def mean_actions(rows: torch.Tensor) -> torch.Tensor:
+            window = data(rows, data.encoder(data.task_goals[rows]))[0]
+            return self.decoder(window, last_only=True)[:, 0]
+
+        steps = data.steps
+        means = in_chunks(mean_actions, torch.arange(len(steps.actions), device=self.device))
+        improvement = Improvement(steps, means)
+        self._run("value", steps, improvement.value_stage(), counts["value"])
+        self._run("advantage", steps, improvement.slope_stage(), counts["advantage"])
+        steps.actions = improvement.better_actions(self.config.improvement)
+        return self._imitation(data)
+
     def _share(self, updates: int | None) -> dict[str, int]:
         """Return each stage's updates: the config's, or ``updates`` split in their proportions."""
         counts = self.config.stage_updates
-        if not self.task.has_goals:
+        if self.config.refinement == "dynamics" and not self.task.has_goals:
             counts |= {"dynamics": 0, "refinement": 0}
         if updates is None:
             return counts

@@ -1,6 +1,7 @@
-"""Settings of CLaP. One default recipe serves every maze; ``"paper"`` is the method as published."""
+"""Settings of CLaP. One recipe serves every maze; ``"paper"`` is the method as published."""
 
 from dataclasses import asdict, dataclass, field
+from typing import Literal
 
 from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS, TransformerConfig
 from latent_agents.bridge.config import BridgeConfig
@@ -19,15 +20,22 @@ class CLaPConfig(TransformerConfig):
     """Of the decoder, before there is a bridge."""
     encoder_updates: int = 3_000
     """Of the bridge's encoder."""
-    dynamics_updates: int = 2_000
-    """Of the one-step model that refinement imagines in."""
+    refinement: Literal["dynamics", "value"] = "dynamics"
+    """Improve the decoder by imagining steps towards its goal, which needs data with goals; or
+    by a learned value of the data's rewards."""
+    model_updates: int = 2_000
+    """Of each model that refinement uses."""
     refinement_updates: int = 1_200
-    """Of the decoder, towards its goal in that model. Only data with goals is refined."""
+    """Of the decoder in those models."""
     hindsight: int = 100
     """Bridges in training end at most this many steps ahead. 0 shows the decoder the true next
     latent and the task's goal instead, as in the paper."""
+    task_goal_share: float = 0.0
+    """The share of those bridges that end at the task's own goal instead."""
+    improvement: float = 2.0
+    """How far refinement by value moves an action, in standard deviations of the data's noise."""
     imitation_weight: float = 0.1
-    """How strongly refinement holds the decoder to the data."""
+    """How strongly refinement by dynamics holds the decoder to the data."""
     bridge: BridgeConfig = field(default_factory=BridgeConfig)
     """The latent space, and how its bridges are followed."""
     landmarks: PlannerConfig | None = _LANDMARKS
@@ -37,23 +45,42 @@ class CLaPConfig(TransformerConfig):
         super().__post_init__()
         if min(self.stage_updates.values()) < 0 or self.hindsight < 0 or self.encoder_updates < 1:
             raise ValueError("Updates and hindsight cannot be negative, and the encoder needs one.")
-        if self.refinement_updates and not (self.hindsight and self.dynamics_updates):
-            raise ValueError("Refinement needs hindsight and dynamics_updates above 0.")
+        if self.refinement_updates and not (self.hindsight and self.model_updates):
+            raise ValueError("Refinement needs hindsight and model_updates above 0.")
+        if self.refinement not in ("dynamics", "value") or not 0 <= self.task_goal_share <= 1:
+            raise ValueError("refinement must be dynamics or value, and task_goal_share 0 to 1.")
 
     @property
     def stage_updates(self) -> dict[str, int]:
         """The updates of each stage, in order."""
+        models = ("dynamics",) if self.refinement == "dynamics" else ("value", "advantage")
         return {
             "pretraining": self.pretraining_updates,
             "encoder": self.encoder_updates,
             "finetuning": self.updates,
-            "dynamics": self.dynamics_updates if self.refinement_updates else 0,
+            **dict.fromkeys(models, self.model_updates if self.refinement_updates else 0),
             "refinement": self.refinement_updates,
         }
 
 
 CLAP_PRESETS = {
     "default": CLaPConfig(),
+    "expert": CLaPConfig(
+        **asdict(TRANSFORMER_PRESETS["expert"]) | {"updates": 3_000},
+        encoder_updates=500,
+        refinement="value",
+        model_updates=6_000,
+        refinement_updates=2_000,
+        task_goal_share=0.75,
+        landmarks=None,
+    ),
+    "demonstrations": CLaPConfig(
+        **asdict(TRANSFORMER_PRESETS["demonstrations"]),
+        encoder_updates=500,
+        refinement_updates=0,
+        task_goal_share=0.75,
+        landmarks=None,
+    ),
     "paper": CLaPConfig(
         **asdict(TRANSFORMER_PRESETS["paper"]),
         pretraining_updates=100_000,

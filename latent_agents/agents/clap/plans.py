@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from latent_agents.agents.clap.config import CLaPConfig
 from latent_agents.agents.decision_transformer.network import Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
 from latent_agents.bridge.encoder import BridgeEncoder
@@ -31,8 +32,8 @@ class PlannedWindows:
         steps: The data.
         encoder: Trained.
         points: What it encodes, for each row of the data.
-        hindsight: See ``CLaPConfig``.
-        fixed_goal: The latent that stands in for the goal when acting, if the task has none.
+        task_goals: The task's own goal for each row, in the same form.
+        config: Says where bridges end.
     """
 
     def __init__(
@@ -40,18 +41,18 @@ class PlannedWindows:
         steps: RecordedSteps,
         encoder: BridgeEncoder,
         points: Tensor,
-        hindsight: int,
-        fixed_goal: Tensor | None,
+        task_goals: Tensor,
+        config: CLaPConfig,
     ) -> None:
-        self.steps, self.encoder, self.points = steps, encoder, points
-        self._hindsight, self._fixed_goal = hindsight, fixed_goal
+        self.steps, self.encoder, self.points, self.task_goals = steps, encoder, points, task_goals
+        self._hindsight, self._task_goal_share = config.hindsight, config.task_goal_share
 
     def goals(self, rows: Tensor) -> Tensor:
-        """Return the latent of a point that each row's episode reached later."""
-        goals = self.encoder(self.points[self.steps.later(rows, self._hindsight)])
-        if self._fixed_goal is not None:
-            goals[::2] = self._fixed_goal
-        return goals
+        """Return the latent of a point that each row's episode reached later, or of its goal."""
+        ends = self.points[self.steps.later(rows, self._hindsight)]
+        own = int(self._task_goal_share * len(rows))
+        ends[:own] = self.task_goals[rows[:own]]
+        return self.encoder(ends)
 
     def __call__(self, rows: Tensor, goals: Tensor | None = None) -> tuple[Window, Tensor]:
         """Return the windows that end at ``rows``, on bridges to ``goals`` or to hindsight ones."""
@@ -60,5 +61,5 @@ class PlannedWindows:
             goals = self.goals(rows) if goals is None else goals
             plans = repinned_plans(self.encoder, self.encoder(self.points[at]), goals[:, None])
         else:
-            plans = self.encoder(self.points[at + 1])
+            plans = self.encoder(self.points[torch.minimum(at + 1, self.steps.last[at])])
         return window._replace(plans=plans), self.steps.actions[at]

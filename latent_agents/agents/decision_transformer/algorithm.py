@@ -34,7 +34,9 @@ class DecisionTransformer:
 
     Args:
         dataset: A Minari id, which is downloaded if it is not local, or a ``MinariDataset``.
-        preset: ``"default"``, ``"paper"`` or a config.
+        preset: ``"default"`` for reaching goals, ``"expert"`` for noisy rollouts under a dense
+            reward, ``"demonstrations"`` for a few human ones, ``"paper"``, or a config.
+            ``"auto"`` chooses among the first three by the task and the number of episodes.
         tensorboard_log: A folder for TensorBoard logs.
         verbose: 1 prints each stage's losses.
         seed: Decides all of training. The global generators are left alone.
@@ -53,17 +55,22 @@ class DecisionTransformer:
         self,
         dataset: DatasetSource,
         *,
-        preset: str | TransformerConfig = "default",
+        preset: str | TransformerConfig = "auto",
         tensorboard_log: str | None = None,
         verbose: int = 0,
         seed: int | None = None,
         device: torch.device | str = "auto",
         **settings: Any,
     ) -> None:
-        config = choose(self.presets, preset, settings)
+        choose(self.presets, "default" if preset == "auto" else preset, settings)  # Fail early.
         episodes = read_episodes(dataset)
+        if preset == "auto":
+            preset = episodes.task.preset.offline_recipe(len(episodes.lengths))
+        config = choose(self.presets, preset, settings)
+        if verbose:
+            print(f"Task preset: {episodes.task.preset.name}; recipe: {preset}")
         self._set_up(episodes.task, config, device, seed)
-        self.tensorboard_log, self.verbose = tensorboard_log, verbose
+        self.tensorboard_log, self.verbose, self.preset = tensorboard_log, verbose, preset
         self._episodes: Episodes | None = episodes
         self.target_return = float(episodes.returns_to_go()[episodes.starts].max())
         with seeded_torch(self._rng):
@@ -83,9 +90,9 @@ class DecisionTransformer:
             raise ValueError(f"learn() needs at least 1 update, got {total_timesteps}.")
         name = tb_log_name or type(self).__name__
         self.logger = configure_logger(self.verbose, self.tensorboard_log, name)
-        self._progress_bar, self.losses = progress_bar, {}
-        context = self.config.context
-        steps = RecordedSteps(self._episodes, self._state_keys, context, self.device, self._rng)
+        self._progress_bar = progress_bar
+        self.losses.clear()
+        steps = RecordedSteps(self._episodes, self._state_keys, self.config, self.device, self._rng)
         with seeded_torch(self._rng, self.device):  # For dropout and new networks.
             self._run_stages(self._episodes, steps, total_timesteps)
         return self
@@ -180,7 +187,7 @@ class DecisionTransformer:
                 self.decoder.return_range.copy_(torch.stack(steps.returns.aminmax()))
 
     def _imitation(self, sample: Any) -> Stage:
-        """Return the stage that fits the decoder to the windows and actions that ``sample`` gives."""
+        """Return the stage that fits the decoder to ``sample``'s windows and actions."""
 
         def loss(batch: tuple[Window, Tensor]) -> Tensor:
             return (self.decoder(batch[0]) - batch[1]).square().mean()

@@ -23,6 +23,11 @@ class TransformerConfig:
     Given its own actions, a small model learns to repeat them and ignores everything else."""
     dropout: float = 0.0
     """On tokens, attention weights and each block's outputs."""
+    state_noise: float = 0.0
+    """Added to standardised states in training, so that few episodes cover more ground."""
+    action_lead: int = 0
+    """Imitate the action this many steps later. Under position control, that hurries a slow
+    demonstrator."""
     updates: int = 8_000
     """How many learn() makes by default."""
     batch_size: int = 256
@@ -40,6 +45,10 @@ class TransformerConfig:
         for name in ("layers", "width", "heads", "feedforward", "context", "updates", "batch_size"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1, got {getattr(self, name)}.")
+        if min(self.dropout, self.state_noise, self.action_lead, self.learning_rate) < 0:
+            raise ValueError(
+                "dropout, state_noise, action_lead and learning_rate cannot be negative."
+            )
         if self.layers > 100 or self.context > 1000:
             raise ValueError("At most 100 layers and a context of 1000 steps are supported.")
         if self.width % self.heads:
@@ -50,6 +59,10 @@ class TransformerConfig:
 
 TRANSFORMER_PRESETS = {
     "default": TransformerConfig(),
+    "expert": TransformerConfig(width=96, feedforward=192),
+    "demonstrations": TransformerConfig(
+        width=96, feedforward=192, state_noise=0.2, action_lead=6, weight_decay=0.05, updates=4_000
+    ),
     "paper": TransformerConfig(
         layers=3,
         width=128,

@@ -13,7 +13,7 @@ _TIME_STEPS = 1000  # Later steps share the last time embedding.
 
 
 class Window(NamedTuple):
-    """The last steps of some episodes, each ``(batch, context, size)``, oldest first.
+    """The last steps of some episodes, oldest first: ``(batch, context, size)``, or no size for times.
 
     Steps before an episode's start repeat its first, with a zero action, so no mask is needed.
     """
@@ -67,6 +67,7 @@ class Decoder(nn.Module):
     ) -> None:
         super().__init__()
         self._dropout, self._interleaved = config.dropout, config.tokens != "state"
+        self._state_noise = config.state_noise
         self.states = Standardize(state_size)
         # Returns beyond those in the data mean nothing to the model. An empty range hides them.
         self.register_buffer("return_range", torch.zeros(2))
@@ -89,12 +90,18 @@ class Decoder(nn.Module):
         """Return each step's action, shape ``(batch, context or 1, action_size)``."""
         low, high = self.return_range
         returns = self.embed_return((window.returns.clamp(low, high) - low) / (high - low + 1e-6))
-        tokens = self.embed_state(self.states(window.states))
+        states = self.states(window.states)
+        if self.training and self._state_noise:
+            states = states + self._state_noise * torch.randn_like(states)
+        tokens = self.embed_state(states)
         if window.plans is not None:
             tokens = tokens + self.embed_plan(window.plans)
         if self._interleaved:
             times = self.embed_time(window.times.long().clamp(max=_TIME_STEPS - 1))
-            steps = torch.stack([returns, tokens, self.embed_action(window.actions)], 2) + times
+            steps = (
+                torch.stack([returns, tokens, self.embed_action(window.actions)], 2)
+                + times[:, :, None]
+            )
             tokens = self.input_norm(steps.flatten(1, 2)[:, :-1])  # The last action is the answer.
         else:
             tokens = tokens + returns + self.places

@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Window
 from latent_agents.arrays import Array, Batch, side_by_side
 from latent_agents.data.episodes import Episodes
@@ -29,18 +30,24 @@ class RecordedSteps(EpisodeTable):
         self,
         episodes: Episodes,
         state_keys: Sequence[str],
-        context: int,
+        config: TransformerConfig,
         device: torch.device,
         rng: np.random.Generator,
     ) -> None:
         super().__init__(episodes.lengths, device, rng)
         middle, half_width = action_units(episodes.task.action_space)
-        actions = ((episodes.actions - middle) / half_width).clip(-1, 1)
-        arrays = side_by_side(episodes.observations, state_keys), actions, episodes.returns_to_go()
-        self.states, self.actions, self.returns = (
-            torch.as_tensor(array, dtype=torch.float32, device=device) for array in arrays
+        rows = np.arange(len(episodes.actions))
+        led = np.minimum(rows + config.action_lead, episodes.per_row(episodes.ends - 1))
+        actions = ((episodes.actions[led] - middle) / half_width).clip(-1, 1)
+        states = side_by_side(episodes.observations, state_keys)
+        self.states, self.actions, self.rewards, self.returns = (
+            torch.as_tensor(array, dtype=torch.float32, device=device)
+            for array in (states, actions, episodes.rewards, episodes.returns_to_go())
         )
-        self._offsets = torch.arange(1 - context, 1, device=device)
+        self.terminal = torch.as_tensor(
+            np.isin(rows, episodes.ends[episodes.terminated]), device=device
+        )
+        self._offsets = torch.arange(1 - config.context, 1, device=device)
 
     def window(self, rows: Tensor) -> tuple[Window, Tensor]:
         """Return the windows that end at ``rows``, and the row of each of their steps."""

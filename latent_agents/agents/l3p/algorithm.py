@@ -88,14 +88,20 @@ class L3P(DDPG):
         config = choose(L3P_PRESETS, preset, settings)
         if policy not in ("MultiInputPolicy", L3PPolicy):
             raise ValueError(f'L3P works on goal envs, with "MultiInputPolicy", not {policy!r}.')
-        self._training = None if isinstance(env, Task) else TrainingEnv.of(env, config.n_envs)
-        self.task = env if isinstance(env, Task) else self._training.task
-        n_envs = self._training.envs.num_envs if self._training else config.n_envs
+        self._training: TrainingEnv | None = None
+        envs: Any = None
+        if isinstance(env, Task):  # A saved model needs no env to act.
+            self.task, n_envs = env, config.n_envs
+        else:
+            self._training = TrainingEnv.of(env, config.n_envs)
+            envs = self._training.envs
+            self.task, n_envs = self._training.task, envs.num_envs
         self.config = config = replace(config, n_envs=n_envs).at_time_scale(self.task.leg_steps)
+        assert config.gamma is not None
         per_rollout = math.lcm(n_envs, config.steps_per_update)
         super().__init__(
             policy,
-            self._training and self._training.envs,
+            envs,
             learning_rate or config.learning_rate,
             config.buffer_size,
             config.learning_starts,
@@ -208,7 +214,7 @@ class L3P(DDPG):
         for name, loss in losses.items():
             self.logger.record_mean(f"train/{name}_loss", loss)
 
-    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> RolloutReturn:  # type: ignore[override]
+    def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> RolloutReturn:
         """Begin a round or refit the landmarks when either is due, then collect as SB3 does."""
         episodes = self.n_envs * (self.task.time_limit or 1000)
         round_steps = math.ceil(self.config.refit_every / episodes) * episodes
@@ -293,7 +299,8 @@ class L3P(DDPG):
         self._rng = rng = np.random.default_rng([self.seed, self.num_timesteps, self._n_updates])
         self.learner.generator.manual_seed(draw_seed(rng))
         env.seed(draw_seed(rng))
-        self._last_obs, self._starting = env.reset(), np.ones(self.n_envs, dtype=bool)
+        self._last_obs: Any = env.reset()
+        self._starting = np.ones(self.n_envs, dtype=bool)
         kind = FrontierBehaviour if self.config.exploration == "frontier" else PaperBehaviour
         self._behaviour: Behaviour = kind(
             self.policy, self.config, self.n_envs, self._training.reached, rng

@@ -47,7 +47,7 @@ def build_graph(
         return LandmarkGraph.connect(config, reachability, landmarks, moves)
 
     states = state_of(visited)
-    kept = slice(count)
+    kept = np.arange(min(count, len(goals)))
     if config.nodes == "farthest":
         kept = nodes.farthest_points(goals[: max(nodes.PAPER_POOL, count)], count)
     elif config.nodes == "merged":

@@ -1,6 +1,6 @@
 """L3P's four losses: the critic D, the actor, the goal distance V and the auto-encoder."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,7 @@ class LandmarkNetworks(nn.Module):
     def __init__(self, policy: L3PPolicy) -> None:
         super().__init__()
         features = {**policy.features.settings, "state_size": 0}
-        hidden = policy.critic_kwargs["net_arch"]
+        hidden: Any = policy.critic_kwargs["net_arch"]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
         self.autoencoder = AutoEncoder(features["goal_size"])
 

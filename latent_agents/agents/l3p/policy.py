@@ -70,16 +70,12 @@ class L3PPolicy(MultiInputPolicy):
     critic_target: StepCritic
 
     def __init__(
-        self, *args: Any, gamma: float, leg_steps: int, raw_inputs: bool, **kwargs: Any
+        self, *args: Any, gamma: float, leg_steps: int | None, raw_inputs: bool, **kwargs: Any
     ) -> None:
         self._critic_gamma = gamma
-        extractor_kwargs = {"leg_steps": leg_steps, "raw": raw_inputs}
-        super().__init__(
-            *args,
-            features_extractor_class=GoalExtractor,
-            features_extractor_kwargs=extractor_kwargs,
-            **kwargs,
-        )
+        kwargs["features_extractor_class"] = GoalExtractor
+        kwargs["features_extractor_kwargs"] = {"leg_steps": leg_steps, "raw": raw_inputs}
+        super().__init__(*args, **kwargs)
         for network in self.modules():
             if isinstance(network, torch.nn.ReLU):
                 network.inplace = True
