@@ -14,7 +14,9 @@ from latent_agents.envs.batching import as_vec_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 TUNING_SEED = 10_000
-THRESHOLDS = (15, 22, 30, 40, 55)
+THRESHOLDS = (22, 30, 38, 48, 60)
+# Half the published pools, and a third of the clean-up: each costs minutes at full size.
+SMALLER = {"sorb": {"n_landmarks": 1000}, "sgm": {"n_landmarks": 1000, "cleanup_steps": 32_000}}
 PICTURE = RESULTS.parents[1] / "docs" / "ablations.png"
 
 # For each panel: its title, the setting that it varies, and the values.
@@ -22,7 +24,7 @@ ABLATIONS = (
     ("Commitment", "commit", (False, True)),
     ("Landmarks", "n_landmarks", (25, 50, 100, 200, 400)),
     ("Temperature (0: hard minimum)", "temperature", (0.0, 1.1)),
-    ("Distance threshold, steps", "max_edge", (15, 22, 30, 40, 55, 80)),
+    ("Distance threshold, steps", "max_edge", (22, 30, 38, 48, 60, 80)),
 )
 
 
@@ -66,7 +68,7 @@ def rival(preset: str) -> Result:
     """Give a rival its best threshold on tuning seeds, then measure it."""
     tried = {}
     for threshold in THRESHOLDS:
-        planner = model().fit_planner(preset, max_edge=threshold)
+        planner = model().fit_planner(preset, max_edge=threshold, **SMALLER.get(preset, {}))
         result = la.evaluate(model(), episodic(planner), 20, TUNING_SEED, pairs="hard")
         tried[threshold] = (result.success_rate, -(result.mean_steps_to_goal or 0), planner)
     best = max(tried, key=lambda threshold: tried[threshold][:2])

@@ -11,9 +11,16 @@ from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.reachability import state_of
 from latent_agents.landmarks.search import MASKED, soft_costs
 
+_AT_NODE_LEGS = 0.4
+
 
 class _ScoringFollower(Follower):
     """A follower that asks for the steps from the agent's state to every node."""
+
+    @property
+    def _at_node(self) -> float:
+        """Steps within which a node is reached. In the sources' envs, one step spans as much."""
+        return _AT_NODE_LEGS * self.graph.reachability.leg_steps
 
     def _steps_to_nodes(self, observation: Batch) -> Array:
         points = self._locate(np.arange(self.goal_node + 1), observation["desired_goal"][:, None])
@@ -53,6 +60,8 @@ class GreedyFollower(_ScoringFollower):
         self.no_route[rows] = costs.min(axis=1) >= MASKED
         if config.commit:
             costs += MASKED * (np.arange(self.goal_node + 1) == self._previous[rows, None])
+        else:  # A stored state in motion beats an agent at rest on it, which would wait for ever.
+            costs[:, :-1] += MASKED * (steps[:, :-1] < min(self._at_node, limit / 2))
         if config.temperature:  # Adding Gumbel noise to the scores samples their softmax.
             noise = [self._generators[row].gumbel(size=costs.shape[1]) for row in rows]
             costs -= config.temperature * np.array(noise)
@@ -110,7 +119,10 @@ class WaypointFollower(_ScoringFollower):
         """Whether the agent is as close to each of the node's neighbours as the node is."""
         leaving = self.graph.edges[:, 0] == node
         excess = steps[self.graph.edges[leaving, 1]] - self.graph.edge_steps[leaving]
-        return bool(steps[node] <= 1 or excess.max(initial=-np.inf) <= 1)
+        return bool(
+            steps[node] < min(self._at_node, self.graph.longest_leg / 2)
+            or excess.max(initial=-np.inf) <= 1
+        )
 
     def _give_up(self, row: int, steps: Array) -> None:
         leg = self._came_from[row], self.node[row]

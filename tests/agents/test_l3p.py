@@ -53,7 +53,7 @@ def test_the_critic_counts_steps_and_the_latent_space_keeps_walls(umaze_model):
 def test_each_published_planner_solves_the_u_maze_and_survives_a_file(
     umaze_model, preset, tmp_path
 ):
-    planner = umaze_model.fit_planner(preset, n_landmarks=150, max_edge=25, cleanup_steps=6400)
+    planner = umaze_model.fit_planner(preset, n_landmarks=150, max_edge=30, cleanup_steps=6400)
     planner.save(tmp_path / "planner")
     results = [
         la.evaluate(umaze_model, LandmarkSubgoalWrapper(make_env(UMAZE), source), 8, pairs="hard")
