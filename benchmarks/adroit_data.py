@@ -56,7 +56,7 @@ def replayed_demonstrations(path: Path, env: Any) -> Iterator[EpisodeBuffer]:
         recorded["actions"].clip(-1, 1), np.cumsum(recorded["episode_lengths"])[:-1]
     )
     for index, actions in enumerate(episodes):
-        start = {key: recorded[f"init_{key}"][index] for key in ("qpos", "qvel", "door_body_pos")}
+        start = {key[5:]: recorded[key][index] for key in recorded if key.startswith("init_")}
         first, _ = env.reset(options={"initial_state_dict": start})
         steps = [env.step(action) for action in actions]
         seen = [first, *(step[0] for step in steps)]
@@ -70,14 +70,14 @@ def replayed_demonstrations(path: Path, env: Any) -> Iterator[EpisodeBuffer]:
 
 
 def main(folder: Path, names: list[str]) -> None:
-    """Write ``local/{task}-expert-v0`` for each task named, or ``local/door-human-v0``."""
+    """Write ``local/{task}-expert-v0`` for each task named, or ``local/{task}-human-v0``."""
     for name in names:
         env = make_env(f"LatentAgents/Adroit-{name.split('-')[0].title()}-v0")
-        if name == "door-human":
-            episodes = replayed_demonstrations(folder / "door_human.npz", env.unwrapped)
-            write_dataset(
-                "local/door-human-v0", episodes, Task.of(env), env.spec, env.spec, "human"
+        if name.endswith("-human"):
+            episodes = replayed_demonstrations(
+                folder / f"{name.replace('-', '_')}.npz", env.unwrapped
             )
+            write_dataset(f"local/{name}-v0", episodes, Task.of(env), env.spec, env.spec, "human")
         else:
             expert = Expert(folder / f"{name}_expert_policy.npz")
             la.collect(f"local/{name}-expert-v0", env, expert, STEPS[name])

@@ -34,6 +34,8 @@ def dataset_id(size: str = "Large", search: str = "shortest") -> str:
     with FileLock(RUNS / f"{name}.lock"):
         if f"local/{name}" not in minari.list_local_datasets():
             la.collect(f"local/{name}", maze(size), search)
+    if minari.load_dataset(f"local/{name}").total_steps != 1_000_000:
+        raise ValueError(f"local/{name} is some other dataset. Set another MINARI_DATASETS_PATH.")
     return f"local/{name}"
 
 

@@ -31,6 +31,10 @@ class _AsGoalTask:
     success_radius: ClassVar[float]
 
     def __init__(self, **kwargs: Any) -> None:
+        if kwargs.get("reward_type", "dense") != "dense":
+            raise ValueError(
+                "D4RL's rules use the dense reward. compute_reward gives a sparse one."
+            )
         super().__init__(**kwargs)
         goal_space = spaces.Box(-np.inf, np.inf, self._goals(np.zeros(46))[0].shape, np.float64)
         self.observation_space: Any = spaces.Dict(

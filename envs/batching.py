@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
@@ -16,6 +17,7 @@ from latent_agents.envs.point_batch import PointMazeVecEnv
 
 _LOG = logging.getLogger(__name__)
 _MAKES_OWN = (PassiveEnvChecker, OrderEnforcing, TimeLimit)  # Inside out, as gym.make adds them.
+_PHYSICS = ("actuator_gear", "body_mass", "dof_damping", "geom_friction", "geom_size")
 MAX_COPIES = 16  # More separate simulators than this cost memory and gain no speed.
 
 
@@ -65,7 +67,7 @@ def as_vec_env(
         batch = PointMazeVecEnv(base, n_envs)
     elif not isinstance(factory, gym.Env):
         return _side_by_side([env, *(own(factory()) for _ in range(n_copies))])
-    elif spec and base.render_mode != "human":
+    elif spec and n_copies and base.render_mode != "human" and _is_as_made(base, spec):
         batch = _side_by_side([base, *(own(make_env(spec)) for _ in range(n_copies))])
     else:
         if n_envs > 1 and not attribute(env, "one_at_a_time"):
@@ -86,6 +88,23 @@ def _built_by_make(env: gym.Env[Any, Any]) -> bool:
         if isinstance(env, gym.Wrapper) and type(env) is wrapper_class:
             env = env.env
     return not isinstance(env, gym.Wrapper)
+
+
+def _is_as_made(env: gym.Env[Any, Any], spec: EnvSpec) -> bool:
+    """Whether no setting was changed since ``gym.make``, as far as a seeded reset shows."""
+
+    def settings(candidate: gym.Env[Any, Any]) -> dict[str, Any]:
+        candidate.reset(seed=0)
+        found = vars(candidate.unwrapped).items()
+        plain = {k: v for k, v in found if isinstance(v, int | float) and not k.startswith("_")}
+        model = getattr(candidate.unwrapped, "model", None)
+        return plain | {
+            name: getattr(model, name).tobytes() for name in _PHYSICS if hasattr(model, name)
+        }
+
+    with make_env(spec) as fresh:
+        expected = settings(fresh)
+    return expected.items() <= settings(env).items()
 
 
 def _side_by_side(envs: list[gym.Env[Any, Any]]) -> VecEnv:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from latent_agents.envs.access import AnyEnv, attribute, make_env
@@ -37,6 +38,7 @@ class Task:
     time_limit: int | None = None
     maze: Maze | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    unsaved_arguments: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, env: AnyEnv) -> Self:
@@ -51,6 +53,7 @@ class Task:
             attribute(env, "_max_episode_steps"),
             Maze.from_map(maze.maze_map, maze.maze_size_scaling) if has_layout else None,
             plain_arguments(spec.kwargs) if spec else {},
+            _unsaved_arguments(spec) if spec else (),
         )
 
     @property
@@ -115,6 +118,16 @@ class Task:
                     f"{what} was made for other spaces: {key} has shape {shape} in {self.name} "
                     f"but {found.get(key)} in {other.name}. Use that env, or train on this one."
                 )
+        bounds = [
+            getattr(task.action_space, side, 0)
+            for task in (self, other)
+            for side in ("low", "high")
+        ]
+        if not np.allclose(bounds[:2], bounds[2:]):
+            raise ValueError(
+                f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
+                f"{other.name} takes {other.action_space}. Use that env, or train on this one."
+            )
         if self.maze and other.maze and self.maze != other.maze:
             raise ValueError(
                 f"{what} was made for another maze: the walls or cell size of {other.name} differ "
@@ -134,6 +147,11 @@ class Task:
                 f"This model was made for {self.name}, which is not registered here. "
                 "Give it an env (--env on the command line)."
             )
+        if self.unsaved_arguments:
+            raise ValueError(
+                f"This model's {self.name} was made with {', '.join(self.unsaved_arguments)}, "
+                "which a file cannot hold. Make it in Python, or pass --env to run the plain one."
+            )
         arguments = {**self.arguments, "max_episode_steps": self.time_limit, **kwargs}
         return make_env(self.env_id, **arguments)
 
@@ -142,6 +160,7 @@ class Task:
         return {
             "env_id": self.env_id,
             "arguments": self.arguments,
+            "unsaved_arguments": self.unsaved_arguments,
             "time_limit": self.time_limit and int(self.time_limit),
             "maze": self.maze and {"rows": self.maze.rows, "cell_size": self.maze.cell_size},
             "observation_space": _space_to_json(self.observation_space),
@@ -159,6 +178,7 @@ class Task:
             values["time_limit"],
             maze and Maze(tuple(maze["rows"]), maze["cell_size"]),
             plain_arguments(values["arguments"]),
+            tuple(values["unsaved_arguments"]),
         )
 
 
@@ -171,6 +191,15 @@ def plain_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
             for row in plain["maze_map"]
         ]
     return plain
+
+
+def _unsaved_arguments(spec: EnvSpec) -> tuple[str, ...]:
+    """Return the names of other arguments that change the env from its registered form."""
+    registered = gym.registry[spec.id].kwargs if spec.id in gym.registry else {}
+    others = spec.kwargs.keys() - PLAIN_ARGUMENTS - {"render_mode", "width", "height"}
+    return tuple(
+        sorted(key for key in others if repr(spec.kwargs[key]) != repr(registered.get(key)))
+    )
 
 
 def _space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The order of wrappers, inside out: env, landmarks, bridge, observation wrappers, VecNormalize."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 import gymnasium as gym
 
@@ -26,11 +27,14 @@ PLANNING_WRAPPERS = BRIDGE_WRAPPERS | {
 }
 
 
+def _above_the_raw_units(env: AnyEnv) -> list[str]:
+    """Return the wrappers' names down to any ``AsGoalEnv``, which hides what lies beneath it."""
+    return list(takewhile("AsGoalEnv".__ne__, wrapper_names(env)))
+
+
 def refuse_inner(env: AnyEnv, user: str, names: frozenset[str]) -> None:
     """Raise if ``env`` has one of the named wrappers, which ``user`` must come before."""
-    for name in wrapper_names(env):
-        if name == "AsGoalEnv":  # What it gives are the raw units, whatever lies beneath.
-            return
+    for name in _above_the_raw_units(env):
         if name in names:
             raise ValueError(
                 f"{user} cannot take an env that has {name} already. The order, inside out, is: "
@@ -41,7 +45,7 @@ def refuse_inner(env: AnyEnv, user: str, names: frozenset[str]) -> None:
 def beneath_observation_wrappers(env: AnyEnv) -> Task:
     """Describe the env as a planner will meet it, inside any observation wrappers."""
     task = Task.of(env)
-    if not OBSERVATION_WRAPPERS.intersection(wrapper_names(env)):
+    if not OBSERVATION_WRAPPERS.intersection(_above_the_raw_units(env)):
         return task
     layer = attribute(env, "env")  # The outermost wrapper's.
     while isinstance(layer, gym.Wrapper) and OBSERVATION_WRAPPERS.intersection(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from latent_agents.arrays import Array
-from latent_agents.envs.access import EnvSource, attribute
+from latent_agents.envs.access import EnvSource, attribute, wrapper_names
 from latent_agents.envs.arrival import infer_arrival, reported_success
 from latent_agents.envs.batching import borrowed
 from latent_agents.envs.normalization import Normalized, frozen_statistics, with_statistics
@@ -54,7 +55,7 @@ class Evaluation:
     ever_reached: float
     at_end: float
     mean_return: float
-    return_interval: tuple[float, float]
+    return_interval: tuple[float, float] | None
     score: float | None
     score_interval: tuple[float, float] | None
     mean_steps_to_goal: float | None
@@ -90,8 +91,11 @@ def evaluate(
     """
     if episodes < 1 or seed < 0:
         raise ValueError(f"Need episodes >= 1 and seed >= 0, got {episodes} and {seed}.")
+    episodes, seed = int(episodes), int(seed)
     with borrowed(env, min(episodes, MAX_BATCH)) as batch, frozen_statistics(batch):
-        task = Task.of(batch)
+        task, wrappers = Task.of(batch), wrapper_names(batch)
+        if attribute(batch, "legs_are_episodes"):
+            raise ValueError('Under reward="subgoal" an episode is one leg. Evaluate without it.')
         if unwrap_vec_normalize(batch) is None:
             agent = with_statistics(agent, normalize)
         if isinstance(agent, Normalized) and (landmarks := _landmarks_of(batch)) is not None:
@@ -103,6 +107,7 @@ def evaluate(
             records += _run_together(agent, batch, task, seed + first, chosen)
     d4rl = task.preset.d4rl
     by_d4rl_rules = d4rl is not None and task.time_limit == d4rl.horizon and not any(resets)
+    by_d4rl_rules &= not any("Reward" in name for name in wrappers)
     return _summarize(records, task.preset, by_d4rl_rules)
 
 
@@ -167,21 +172,24 @@ def _run_together(
 
 def _steps(agent: PolicyPredictor, batch: VecEnv, task: Task) -> Iterator[tuple[Array, ...]]:
     """Yield the rewards, ends, successes and subgoal flags of each step."""
-    reached = None
+    reached = cache(lambda: infer_arrival(batch, task))
     observation: Any = batch.reset()
     state, dones = None, np.ones(batch.num_envs, dtype=bool)
     for _ in range(task.time_limit or MAX_EPISODE_STEPS):
         actions, state = agent.predict(observation, state, dones, deterministic=True)
         observation, rewards, dones, infos = batch.step(actions)
         success = [reported_success(info) for info in infos]
-        if all(flag is None for flag in success):
-            reached = reached or infer_arrival(batch, task)
-            if reached is None:
-                raise ValueError(
-                    f"Success is undefined for {task.name}: it has neither a sparse goal reward "
-                    'nor info["is_success"] or info["success"]. Add one of these to the env.'
-                )
-            success = list(reached(*_goals_after_step(batch, observation, infos)))
+        # Some envs report success only on an episode's last step.
+        if None in success and (test := reached()):
+            found = test(*_goals_after_step(batch, observation, infos))
+            success = [
+                own if flag is None else flag for flag, own in zip(success, found, strict=True)
+            ]
+        if any(success[row] is None for row in np.flatnonzero(dones)):
+            raise ValueError(
+                f"Success is undefined for {task.name}: it has neither a sparse goal reward "
+                'nor info["is_success"] or info["success"]. Add one of these to the env.'
+            )
         on_subgoal = [info.get("on_subgoal", False) for info in infos]
         yield rewards, dones, np.array(success, dtype=bool), np.array(on_subgoal)
     raise ValueError(f"An episode of {task.name} does not end. Give the env a TimeLimit.")
@@ -198,7 +206,8 @@ def _goals_after_step(batch: VecEnv, observation: Any, infos: list[dict[str, Any
         )
         for key in observation
     }
-    raw: Any = batch.unnormalize_obs(goals) if isinstance(batch, VecNormalize) else goals
+    statistics = unwrap_vec_normalize(batch)
+    raw: Any = statistics.unnormalize_obs(goals) if statistics else goals
     return [raw["achieved_goal"], raw["desired_goal"]]
 
 
@@ -211,7 +220,7 @@ def _summarize(records: list[EpisodeRecord], preset: TaskPreset, scored: bool) -
     wilson = stats.binomtest(successes, count).proportion_ci(method="wilson")
     returns = [record.episode_return for record in records]
     mean = float(np.mean(returns))
-    margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(returns)) if count > 1 else 0.0
+    margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(returns)) if count > 1 else None
     d4rl = preset.d4rl if scored else None
     return Evaluation(
         success_rate=successes / count,
@@ -219,9 +228,11 @@ def _summarize(records: list[EpisodeRecord], preset: TaskPreset, scored: bool) -
         ever_reached=len(arrivals) / count,
         at_end=at_end / count,
         mean_return=mean,
-        return_interval=(mean - margin, mean + margin),
+        return_interval=None if margin is None else (mean - margin, mean + margin),
         score=d4rl.score(mean) if d4rl else None,
-        score_interval=(d4rl.score(mean - margin), d4rl.score(mean + margin)) if d4rl else None,
+        score_interval=(d4rl.score(mean - margin), d4rl.score(mean + margin))
+        if d4rl and margin is not None
+        else None,
         mean_steps_to_goal=float(np.mean(arrivals)) if arrivals else None,
         subgoal_share=sum(r.subgoal_steps for r in records) / sum(r.length for r in records),
         episodes=records,

@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_agents.arrays import Array, Batch
+from latent_agents.envs.arrival import Reached
 from latent_agents.envs.task import Task
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 
@@ -85,6 +86,8 @@ class Guide(ABC):
 
     observation_space: spaces.Space[Any]
     """The space of what ``observe`` returns, for one env."""
+    reached: Reached | None = None
+    """A test of arrival that the user gave, for envs that report none."""
 
     @abstractmethod
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:

@@ -58,7 +58,9 @@ class ModelFile:
             for key, array in section.arrays.items()
         }
         settings = {name: section.settings for name, section in self.sections.items()}
-        content = json.dumps({"kind": self.kind, "task": self.task, "sections": settings})
+        content = json.dumps(
+            {"kind": self.kind, "task": self.task, "sections": settings}, default=np.generic.item
+        )
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "latent_agents": content,
@@ -148,9 +150,8 @@ def claim_file(path: Path) -> Path:
 
 def claim_folder(path: Path) -> Path:
     """Like ``claim_file``, for a folder."""
-    return _claim(
-        lambda tag: path.with_name(path.name + tag), lambda free: free.mkdir(parents=True)
-    )
+    require_writable(path.parent)
+    return _claim(lambda tag: path.with_name(path.name + tag), Path.mkdir)
 
 
 def _claim(tagged: Callable[[str], Path], create: Callable[[Path], None]) -> Path:

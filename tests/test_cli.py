@@ -89,6 +89,7 @@ def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
         (f"train l3p {UMAZE} --out mine", "not empty"),
         (f"train l3p {UMAZE} --out busy", "Another run"),
         (f"train l3p {UMAZE} --resume", "--resume needs --out"),
+        (f"train l3p {UMAZE} --out done --resume", "no checkpoint to resume"),
         ("evaluate missing.safetensors", "no model file"),
         ("evaluate mine/notes.txt", "not a latent-agents file"),
         (f"evaluate {SHIPPED} --env {UMAZE}", "another maze"),
@@ -98,7 +99,9 @@ def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
     ],
 )
 def test_mistakes_get_one_clear_line_and_change_nothing(run, command, message):
-    Path("mine").mkdir()
+    for folder in ("mine", "done"):
+        Path(folder).mkdir()
+    Path("done/model.safetensors").touch()
     Path("mine/notes.txt").write_text("Keep this.")
     with FileLock("busy/.lock"):
         assert message in run(command, fails=True)

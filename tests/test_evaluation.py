@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from helpers import large, rollout
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 from toy_envs import RoomSteering, make_room
 
 import latent_agents as la
@@ -75,3 +77,49 @@ def test_evaluating_leaves_vec_normalize_as_it_was():
     envs = VecNormalize(DummyVecEnv([make_room]), norm_obs=False)
     assert la.evaluate(RoomSteering(), envs, 3) == la.evaluate(RoomSteering(), make_room, 3)
     assert envs.training and envs.norm_reward and envs.ret_rms.count < 1
+
+
+def test_a_subclass_of_our_wrapper_is_what_runs(shipped):
+    class Frozen(la.wrappers.LandmarkSubgoalWrapper):
+        def step(self, action):
+            return super().step(0 * action)
+
+    assert (
+        la.evaluate(shipped, Frozen(large(max_episode_steps=300), shipped.planner), 3).success_rate
+        == 0
+    )
+
+
+def test_an_env_that_was_changed_after_make_is_not_mixed_with_copies():
+    env = make_env("FetchReach-v4", max_episode_steps=3)
+    env.unwrapped.distance_threshold = 9.0
+    agent = SimpleNamespace(
+        predict=lambda _, state, starts, **__: (np.zeros((len(starts), 4)), None)
+    )
+    assert la.evaluate(agent, env, 4).success_rate == 1
+
+
+def test_success_is_judged_in_raw_units_wherever_vec_normalize_sits():
+    def make():
+        return gym.wrappers.TransformAction(make_room(), lambda _: np.ones(2), None)
+
+    envs = VecMonitor(VecNormalize(DummyVecEnv([make])))
+    assert la.evaluate(RoomSteering(), envs, 30) == la.evaluate(RoomSteering(), make, 30)
+
+
+def test_success_may_be_reported_on_the_last_step_alone():
+    class Late(gym.Wrapper):
+        def step(self, action):
+            *result, truncated, _ = super().step(action)
+            return *result, truncated, {"is_success": True} if truncated else {}
+
+    assert la.evaluate(Still(), Late(gym.make("Pendulum-v1")), 1).success_rate == 1
+
+
+def test_legs_and_changed_rewards_are_not_scored_as_the_task(shipped):
+    with pytest.raises(ValueError, match="one leg"):
+        la.evaluate(
+            shipped, la.wrappers.LandmarkSubgoalWrapper(large(), shipped.planner, "subgoal")
+        )
+    shifted = gym.wrappers.TransformReward(make_env(MAZE2D), lambda reward: reward - 1)
+    assert la.evaluate(StraightController(), shifted, np.int64(1), np.int64(3)).score is None

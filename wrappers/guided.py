@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch, as_parts
-from latent_agents.envs.access import AnyEnv, attribute
+from latent_agents.envs.access import AnyEnv, EnvSource, attribute, make_env
 from latent_agents.envs.arrival import Reached, infer_arrival, reported_success
 from latent_agents.envs.task import Task
 from latent_agents.planning import Guide, Plan, Step
@@ -39,15 +39,19 @@ class Relay:
 
     @cached_property
     def _reached(self) -> Reached | None:
-        return infer_arrival(self._env, Task.of(self._env))
+        if self.guide.reached is not None:
+            return self.guide.reached
+        try:
+            return infer_arrival(self._env, Task.of(self._env))
+        except (ValueError, TypeError, LookupError):  # Only HER needs a compute_reward for batches.
+            return None
 
     def _success(self, observation: Batch, infos: Sequence[Mapping[str, Any]]) -> Array | None:
         flags = [reported_success(info) for info in infos]
-        if flags[0] is not None:
-            return np.array(flags, dtype=bool)
-        if "task_goal" not in infos[0] and self._reached:
-            return self._reached(observation["achieved_goal"], observation["desired_goal"])
-        return None
+        if None in flags and "task_goal" not in infos[0] and self._reached:
+            found = self._reached(observation["achieved_goal"], observation["desired_goal"])
+            flags = [own if flag is None else flag for flag, own in zip(flags, found, strict=True)]
+        return None if all(flag is None for flag in flags) else np.array(flags, dtype=bool)
 
 
 class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
@@ -64,7 +68,10 @@ class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         self.observation_space = guide.observation_space
-        self.vector_form = vector_form
+        # A user's subclass may act differently, so it must be the thing that runs.
+        self.vector_form = (
+            vector_form if type(self).__module__.startswith("latent_agents.") else None
+        )
         self._relay = Relay(env, guide)
 
     @property
@@ -102,6 +109,15 @@ class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
         batch, columns = self._relay(_FIRST_ROW, batch, np.array([reward], dtype=float), [info])
         added = {key: per_env(column)[0] for key, column in columns.items()}
         return {key: part[0] for key, part in batch.items()}, info | added
+
+
+def wrap_any(source: EnvSource, single: Any, vector: Any, *arguments: Any) -> Any:
+    """Apply a wrapper's single or ``VecEnv`` form, whichever fits. An id or factory is made."""
+    if isinstance(source, VecEnv):
+        return vector(source, *arguments)
+    if isinstance(source, str):
+        return single(make_env(source), *arguments)
+    return single(source() if callable(source) else source, *arguments)
 
 
 def per_env(column: Array) -> Any:

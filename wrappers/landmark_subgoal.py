@@ -35,7 +35,8 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
             episode that pays for its own subgoal. Its last step is truncated, and a ``reset()``
             without seed or options then starts the next leg in place.
         with_goal: For observations that hold the goal in a second form: maps one observation and
-            a goal to the observation under that goal. By default the planner's, or the env's own method of that name.
+            a goal to the observation under that goal.
+            By default the planner's, or the env's own method of that name.
 
     Example:
         >>> env = LandmarkSubgoalWrapper(gym.make("PointMaze_Large-v3"), "l3p/pointmaze-large")
@@ -59,7 +60,7 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
         self.landmarks = self.planner.landmarks
         vector_form = partial(VecLandmarkSubgoalWrapper, planner=self.planner, with_goal=with_goal)
         super().__init__(env, guide, vector_form if reward == "task" else None)
-        self._by_leg, self._with_goal = reward == "subgoal", guide.with_goal
+        self.legs_are_episodes, self._with_goal = reward == "subgoal", guide.with_goal
         self._subgoal = np.empty(0)
         self._next_leg: tuple[Batch, dict[str, Any]] | None = None
 
@@ -76,7 +77,7 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Step the env and advance along the route."""
         observation, reward, terminated, truncated, info = super().step(action)
-        if not self._by_leg:
+        if not self.legs_are_episodes:
             return observation, reward, terminated, truncated, info
         self._next_leg = None
         if not np.array_equal(observation["desired_goal"], self._subgoal):

@@ -53,14 +53,14 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         label: str | None = None,
         effects: bool = False,
     ) -> None:
-        width, height = (size, size) if isinstance(size, int) else size
+        width, height = np.broadcast_to(size, 2).tolist()
         if not all(16 <= side <= MAX_SIZE and side % 2 == 0 for side in (width, height)):
             raise ValueError(f"size must be even, from 16 to {MAX_SIZE} pixels, got {size}.")
         if format not in FORMATS or not 0 < fps <= (50 if format == "gif" else 1000):
             raise ValueError(
                 f"Choose mp4 at up to 1000 fps or gif at up to 50, not {format} at {fps}."
             )
-        episodes = episodes if episodes is None or isinstance(episodes, int) else list(episodes)
+        episodes = np.asarray(episodes).tolist()
         RecordConstructorArgs.__init__(
             self,
             folder=os.fspath(folder),

@@ -107,13 +107,13 @@ def _was_normalized(data: dict[str, Any]) -> bool:
     if data["policy_class"]["__module__"] == "stable_baselines3.common.policies":
         return bool(seen != raw)
     # Off-policy agents always keep both, a step apart, but VecNormalize's are float32.
-    return _mentions_float64(raw) and not _mentions_float64(seen)
+    return _mentions_float32(seen) and not _mentions_float32(raw)
 
 
-def _mentions_float64(field: dict[str, str]) -> bool:
+def _mentions_float32(field: dict[str, str]) -> bool:
     """List a pickle's instructions, without running any."""
     instructions = pickletools.genops(base64.b64decode(field[":serialized:"]))
-    return any(argument == "f8" for _, argument, _ in instructions)
+    return any(argument == "f4" for _, argument, _ in instructions)
 
 
 def _build_policy(data: dict[str, Any], task: Task, n_weights: int) -> BasePolicy:

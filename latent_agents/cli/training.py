@@ -53,7 +53,7 @@ def _online_command(defaults: L3PConfig) -> Callable[..., None]:
 
         Args:
             env: A Gymnasium id.
-            steps: Env steps in all. By default the task's budget.
+            steps: Env steps in all. By default the task's budget, or the resumed run's.
             out: The folder for the model and its checkpoint. By default a new one under runs/.
             resume: Go on from the checkpoint in --out, with the settings saved in it.
             maze: A maze file, whose walls replace the env's.
@@ -67,14 +67,21 @@ def _online_command(defaults: L3PConfig) -> Callable[..., None]:
         """
         made = open_env(env, maze)
         model = la.L3P("MultiInputPolicy", made, preset=config, seed=seed, device=device)
-        steps = model.require_budget(steps)
+        model.require_budget(steps)
         print(f"Task preset: {model.task.preset.name}", file=sys.stderr)
         with run_folder(out, "l3p", resume) as folder:
             checkpoint = folder / "checkpoint.safetensors"
             if resume and checkpoint.exists():
                 model = la.L3P.load(checkpoint, made, device)
+            elif resume and (folder / "model.safetensors").exists():
+                raise FileExistsError(
+                    f"{folder} holds a finished model and no checkpoint to resume."
+                )
+            total = model.require_budget(steps or model.planned_timesteps or None)
+            if total <= model.num_timesteps:
+                raise ValueError(f"This run has taken {model.num_timesteps} steps. Raise --steps.")
             model.tensorboard_log = str(folder) if tensorboard else None
-            remaining = max(0, steps - model.num_timesteps)
+            remaining = total - model.num_timesteps
             learn_with_progress(model, remaining, reset_num_timesteps=False, checkpoint=checkpoint)
             model.save(path := folder / "model.safetensors", half=half)
         show(

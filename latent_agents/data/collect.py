@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import minari
 import numpy as np
+import torch
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 from stable_baselines3.common.type_aliases import PolicyPredictor
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 from tqdm.auto import trange
 
 from latent_agents.arrays import Batch, as_parts
@@ -19,7 +20,9 @@ from latent_agents.envs.access import EnvSource, attribute, make_env
 from latent_agents.envs.arrival import reported_success
 from latent_agents.envs.batching import borrowed
 from latent_agents.envs.controllers import WaypointController
+from latent_agents.envs.normalization import with_statistics
 from latent_agents.envs.task import Task
+from latent_agents.planning import substitute_goals
 
 _STEPS_PER_ENV = 10_000  # Each env leaves one cut-off episode, so short runs use few.
 _MAX_ENVS = 64
@@ -35,6 +38,7 @@ def collect(
     steps: int = 1_000_000,
     seed: int = 0,
     *,
+    normalize: VecNormalize | None = None,
     infos: bool = False,
     progress_bar: bool = False,
 ) -> minari.MinariDataset:
@@ -47,7 +51,8 @@ def collect(
             controller, which tours a point maze's random goals as in the public datasets; ``env``
             then gives the walls and becomes the dataset's evaluation env.
         steps: How many.
-        seed: Of the envs and the controller.
+        seed: Decides the data, also where the agent samples its actions with torch.
+        normalize: The ``VecNormalize`` that the agent was trained under.
         infos: Also store the numeric info values that every step has.
         progress_bar: Show one.
     """
@@ -55,11 +60,17 @@ def collect(
     if steps < 1:
         raise ValueError(f"steps must be at least 1, got {steps}.")
     with borrowed(env, 1) as given:
+        if unwrap_vec_normalize(given) is not None:
+            raise ValueError(
+                "A dataset holds raw observations and rewards. Pass the env without VecNormalize, "
+                "and the statistics as normalize=."
+            )
         task, base = Task.of(given), attribute(given, "unwrapped")
         spec = base.spec and replace(base.spec, max_episode_steps=task.time_limit)
     space = task.observation_space
-    if isinstance(space, spaces.Dict) and space.keys() & _ADDED_KEYS:
-        space = spaces.Dict({key: part for key, part in space.items() if key not in _ADDED_KEYS})
+    added = _ADDED_KEYS - getattr(base.observation_space, "spaces", {}).keys()
+    if isinstance(space, spaces.Dict) and space.keys() & added:
+        space = spaces.Dict({key: part for key, part in space.items() if key not in added})
         space = space if isinstance(base.observation_space, spaces.Dict) else space["observation"]
     task = replace(task, observation_space=space)
     # A spec that rebuilds an env with other spaces would mislead whoever recovers it.
@@ -76,7 +87,9 @@ def collect(
     with borrowed(env, min(_MAX_ENVS, math.ceil(steps / _STEPS_PER_ENV))) as batch:
         batch.seed(_FIRST_ENV_SEED + seed * _MAX_ENVS)
         recording = _Recording(batch, space, steps, infos)
-        recording.run(agent, touring, progress_bar)
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            recording.run(with_statistics(agent, normalize), touring, progress_bar)
     return write_dataset(dataset_id, recording.episodes(), task, env_spec, eval_spec, name)
 
 
@@ -85,6 +98,7 @@ class _Recording:
 
     def __init__(self, batch: VecEnv, space: spaces.Space[Any], steps: int, infos: bool) -> None:
         self._batch, self._space, self._steps, self._keeps_infos = batch, space, steps, infos
+        self._with_goal = attribute(batch, "with_goal")
         self._length = math.ceil(steps / batch.num_envs)
         self._columns: Batch = {}  # What each step returned, before any reset.
         self._firsts: dict[tuple[int, int], Batch] = {}  # By (time, env): what a reset returned.
@@ -116,7 +130,7 @@ class _Recording:
 
     def episodes(self) -> Iterator[EpisodeBuffer]:
         """Yield the episodes of each env in turn, until they hold the wanted steps."""
-        for row in range(self._batch.num_envs):
+        for row in range(math.ceil(self._steps / self._length)):
             length = min(self._length, self._steps - row * self._length)
             stream = {key: column[:length, row] for key, column in self._columns.items()}
             stream["cut"][-1] = not stream["ended"][-1]
@@ -136,7 +150,10 @@ class _Recording:
             for key in keys if "terminal_observation" in info else ():
                 seen[f"observation/{key}"][row] = as_parts(info["terminal_observation"])[key]
         if "task_goal" in infos[0]:
-            seen["observation/desired_goal"][:] = [info["task_goal"] for info in infos]
+            shown = {key: seen[f"observation/{key}"] for key in keys}
+            goals = np.array([info["task_goal"] for info in infos])
+            true = substitute_goals(shown, goals, self._with_goal)
+            seen = {f"observation/{key}": part for key, part in true.items()}
         for key in infos[0].keys() - _VEC_ENV_INFOS if self._keeps_infos else ():
             if all(
                 isinstance(info.get(key), int | float | np.generic | np.ndarray) for info in infos

@@ -77,8 +77,8 @@ def goal_graph(
 
 def require_goal_nodes(config: PlannerConfig) -> PlannerConfig:
     """Return ``config``, unless its nodes need L3P's critic or latent space."""
-    if config.nodes != "mixture":
-        raise ValueError(f"nodes={config.nodes!r} needs an L3P model: use its fit_planner().")
+    if config.nodes != "mixture" or config.cleanup_steps:
+        raise ValueError("Other nodes, and clean-up, need an L3P model: use its fit_planner().")
     return config
 
 

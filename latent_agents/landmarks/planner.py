@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from latent_agents.arrays import Array
 from latent_agents.data.minari_io import DatasetSource, read_episodes
-from latent_agents.envs.access import EnvSource, attribute
+from latent_agents.envs.access import EnvSource, attribute, wrapper_names
 from latent_agents.envs.arrival import Reached
 from latent_agents.envs.batching import borrowed
 from latent_agents.envs.normalization import Normalized, with_statistics
@@ -49,6 +49,7 @@ class LandmarkPlanner(Planner):
         report: What ``from_agent`` found out.
         with_goal: The hook that ``from_agent`` was given. Code is never saved.
         needs_with_goal: Whether it was given one, which a loaded planner must be given again.
+        reached: The test of arrival that ``from_agent`` was given. It is not saved either.
     """
 
     section_name = "landmarks"
@@ -58,6 +59,7 @@ class LandmarkPlanner(Planner):
     report: FitReport | None = None
     with_goal: WithGoal | None = None
     needs_with_goal: bool = False
+    reached: Reached | None = None
 
     def __repr__(self) -> str:
         return f"LandmarkPlanner({len(self.landmarks)} landmarks for {self.task.name})"
@@ -114,18 +116,23 @@ class LandmarkPlanner(Planner):
         actor = with_statistics(agent, normalize)
         with borrowed(env, min(_FITTING_ENVS, steps // MIN_STEPS)) as envs:
             task = Task.of(envs)
+            if {"FrameStackObservation", "VecFrameStack"} & set(wrapper_names(envs)):
+                raise ValueError(
+                    "Fitting cannot substitute goals in stacked frames. Fit on the plain env, "
+                    "with an agent whose predict() stacks them in its state."
+                )
             task.require_goals("LandmarkPlanner.from_agent")
             refuse_inner(envs, "Fitting", PLANNING_WRAPPERS | {"VecNormalize"})
             rng = np.random.default_rng(seed)
-            reached = reached or arrival_test(envs, task)
+            arrived = reached or arrival_test(envs, task)
             hook = with_goal or attribute(envs, "with_goal")
-            trials = Trials(actor, envs, reached, hook, task.leg_steps, rng, reset_options)
+            trials = Trials(actor, envs, arrived, hook, task.leg_steps, rng, reset_options)
             critic = CriticSteps(actor, envs, hook) if reachability == "critic" else None
             graph, report = graph_from_trials(trials, config, steps, critic)
             task = beneath_observation_wrappers(envs)
         if isinstance(actor, Normalized):
             actor.warn_if_clipped(graph.landmarks)
-        return cls(graph, task, report, with_goal, needs_with_goal=with_goal is not None)
+        return cls(graph, task, report, with_goal, with_goal is not None, reached)
 
     @classmethod
     def from_dataset(
@@ -160,7 +167,9 @@ class LandmarkPlanner(Planner):
                 "Pass the same with_goal= to the wrapper."
             )
         assert isinstance(task.observation_space, spaces.Dict)
-        return LandmarkGuide(self.graph, n_envs, task.observation_space, with_goal)
+        guide = LandmarkGuide(self.graph, n_envs, task.observation_space, with_goal)
+        guide.reached = self.reached
+        return guide
 
     def overview(self) -> Plan:
         """Return the graph."""

@@ -57,6 +57,7 @@ class Trials:
             self.envs.set_options([self.reset_options(self.rng) for _ in range(count)])
         self._observation: Any = self.envs.reset()
         self._state: Any = None
+        self._reset_by_itself = np.zeros(count, dtype=bool)
         self._starting = np.ones(count, dtype=bool)
 
     def warm_up(self, steps: int) -> None:
@@ -74,8 +75,10 @@ class Trials:
     def explore(self, explorer: Explorer, steps: int) -> None:
         """Follow an explorer's goals."""
         for _ in range(steps):
-            if self.reset_options and self._starting.any():
-                self.reset()  # A VecEnv's own resets take no options.
+            # A VecEnv's own resets take no options, so all start anew once half have had one.
+            self._reset_by_itself |= self._starting
+            if self.reset_options and self._reset_by_itself.mean() >= 0.5:
+                self.reset()
             explorer.restart(np.flatnonzero(self._starting))
             arrived = self._steps[-1]["arrived"] & ~self._starting
             goals = explorer.goals(self._observation, arrived)

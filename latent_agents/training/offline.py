@@ -13,6 +13,7 @@ from latent_agents.training.seeding import torch_generator
 from latent_agents.training.update import Objective, Precision, UpdateStep, warmup_cosine
 
 _HELD_OUT_SHARE = 0.05
+_FEWEST_TO_SPLIT = 10
 _HELD_OUT_BATCHES = 16
 
 
@@ -41,14 +42,23 @@ class EpisodeTable:
             torch.as_tensor(np.repeat(bounds, rows), device=device)
             for bounds in (ends - lengths, ends)
         )
-        count = max(int(_HELD_OUT_SHARE * len(lengths)), len(lengths) > 1)
-        held_out = np.repeat(rng.permutation(len(lengths)) < count, rows)
+        self._lengths, self._shuffled = lengths, rng.permutation(len(lengths))
+        self.hold_out([])
+
+    def hold_out(self, episodes: list[int] | None) -> list[int]:
+        """Keep some episodes out of training, by default a random twentieth, and return them."""
+        total = len(self._lengths)
+        if episodes is None or max(episodes, default=0) >= total:
+            count = max(int(_HELD_OUT_SHARE * total), total >= _FEWEST_TO_SPLIT)
+            episodes = self._shuffled[:count].tolist()
+        held_out = np.repeat(np.isin(np.arange(total), episodes), self._lengths + 1)
         has_action = np.ones_like(held_out)
-        has_action[ends] = False
+        has_action[np.cumsum(self._lengths + 1) - 1] = False
         self._training, self._held_out = (
-            torch.as_tensor(np.flatnonzero(has_action & part), device=device)
+            torch.as_tensor(np.flatnonzero(has_action & part), device=self._device)
             for part in (~held_out, held_out)
         )
+        return episodes
 
     def draw(self, count: int, held_out: bool = False) -> Tensor:
         """Return random rows that have an action."""

@@ -179,3 +179,24 @@ def test_a_model_trained_on_a_gpu_works_on_a_cpu(maze_data, tmp_path):
     la.CLaP(maze_data, seed=0, device="cuda").learn(3000).save(tmp_path / "model")
     model = la.load(tmp_path / "model", device="cpu")
     assert la.evaluate(model, model.wrap(model.task.make()), 20).success_rate >= 0.9
+
+
+def test_learning_again_keeps_the_bridge_and_the_held_out_episodes(maze_data, tmp_path):
+    first = la.CLaP(maze_data, seed=0, landmarks=None, **TINY).learn(40)
+    first.save(tmp_path / "model")
+    again = la.CLaP.load(tmp_path / "model", maze_data).learn(40)
+    assert again._held_out == first._held_out and "encoder" not in again.losses
+    np.testing.assert_array_equal(*(m.planner.encode(np.zeros((1, 2))) for m in (first, again)))
+
+
+class Noisy:
+    rng = np.random.default_rng(0)
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=False):
+        return self.rng.normal(1, 0.5, (1, 1)).clip(0, 4).astype(np.float32), None
+
+
+def test_refinement_by_value_beats_the_data():
+    data = la.collect("tests/noisy-dial-v0", Dial(), Noisy(), steps=5000)
+    model = la.CLaP(data, preset="expert", seed=0, **TINY).learn(1500)
+    assert la.evaluate(model, model.wrap(Dial), 1).mean_return > 14  # The data's mean is 10.

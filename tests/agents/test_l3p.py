@@ -249,3 +249,12 @@ def test_a_model_trained_on_a_gpu_works_on_a_cpu(tmp_path):
     la.L3P(POLICY, UMAZE, seed=0, device="cuda").learn(30_000).save(tmp_path / "model")
     model = la.load(tmp_path / "model", device="cpu")
     assert la.evaluate(model, model.wrap(make_env(UMAZE)), 20, pairs="hard").success_rate >= 0.9
+
+
+def test_short_calls_add_up_and_a_short_warm_up_still_measures_sound_units(tmp_path):
+    model = la.L3P(POLICY, UMAZE, learning_starts=100, batch_size=np.int64(32), seed=0)
+    for _ in range(3):
+        model.learn(800)
+    assert model.policy.features.strides.std.min() > 0.4  # A ball covers about 0.8 in a leg.
+    model.save(tmp_path / "model")
+    assert len(la.load(tmp_path / "model").planner.landmarks) > 50

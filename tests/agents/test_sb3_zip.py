@@ -106,6 +106,12 @@ def normalized():
             "another action_space",
         ),
         (SAC, normalized, HER, "trained under VecNormalize"),
+        (
+            SAC,
+            lambda: VecNormalize(DummyVecEnv([large]), norm_obs_keys=["observation"]),
+            HER,
+            "trained under VecNormalize",
+        ),
         (A2C, normalized, {}, "trained under VecNormalize"),
     ],
 )

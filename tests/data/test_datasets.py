@@ -9,7 +9,9 @@ import pytest
 from helpers import large
 from minari.data_collector import EpisodeBuffer
 from minari.storage import get_dataset_path
+from stable_baselines3 import SAC
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import latent_agents as la
 from latent_agents.data.episodes import Episodes
@@ -183,3 +185,13 @@ def test_opening_a_dataset_runs_no_code_that_it_names(maze_data, tmp_path):
     with pytest.raises(ValueError, match="would run the code"):
         read_episodes("tests/marked-v0")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_seed_and_the_step_count_hold_on_a_users_vec_env():
+    envs = DummyVecEnv([lambda: make_env("PointMaze_UMaze-v3")] * 16)
+    agent = SAC("MultiInputPolicy", envs, buffer_size=16)
+    one, other = (read_episodes(la.collect(f"tests/sac-v{n}", envs, agent, 98)) for n in range(2))
+    assert one.lengths.sum() == 98
+    assert (one.actions == other.actions).all()
+    with pytest.raises(ValueError, match="without VecNormalize"):
+        la.collect("tests/sac-v2", VecNormalize(envs), agent, 98)

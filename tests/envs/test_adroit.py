@@ -139,7 +139,7 @@ def test_landmarks_from_data_lead_the_ball_to_its_target():
 
 @pytest.mark.skipif(not DAPG.exists(), reason="DAPG's policies and demonstrations are not here.")
 def test_the_replayed_demonstrations_earn_their_known_return():
-    code = f"import adroit_data, pathlib; adroit_data.main(pathlib.Path({str(DAPG)!r}), ['door-human'])"
+    code = f"from adroit_data import *; main(Path({str(DAPG)!r}), ['door-human'])"
     python(code, cwd=REPOSITORY / "benchmarks")
     model = la.DecisionTransformer("local/door-human-v0")
     assert model.preset == "demonstrations"

@@ -75,7 +75,7 @@ class Dense(WalledRoom):
 
     def step(self, action):
         observation, reward, *_ = super().step(action)
-        return observation, reward, False, self.steps >= 150, {"is_success": reward > -0.4}
+        return observation, reward, False, self.steps >= 150, {}
 
 
 def test_a_dense_reward_needs_and_works_with_reached():

@@ -4,7 +4,6 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import gymnasium as gym
 import numpy as np
 import torch
 
@@ -20,6 +19,7 @@ from latent_agents.bridge.encoder import BridgeEncoder
 from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.data.episodes import Episodes
+from latent_agents.envs.access import EnvSource
 from latent_agents.landmarks.nodes import farthest_points
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.landmarks.reachability import state_keys
@@ -27,10 +27,15 @@ from latent_agents.storage import ModelFile, Section
 from latent_agents.training.networks import in_chunks
 from latent_agents.training.offline import Stage
 from latent_agents.training.seeding import draw_seed
-from latent_agents.wrappers.goal_bridge import GoalBridgeWrapper
-from latent_agents.wrappers.landmark_subgoal import LandmarkSubgoalWrapper
+from latent_agents.wrappers.goal_bridge import GoalBridgeWrapper, VecGoalBridgeWrapper
+from latent_agents.wrappers.guided import wrap_any
+from latent_agents.wrappers.landmark_subgoal import (
+    LandmarkSubgoalWrapper,
+    VecLandmarkSubgoalWrapper,
+)
 
 _ANCHORS = 1000
+_FEWEST_UPDATES = 20
 
 
 class CLaP(DecisionTransformer):
@@ -38,6 +43,7 @@ class CLaP(DecisionTransformer):
 
     It takes ``DecisionTransformer``'s arguments, with the settings of ``CLaPConfig``. ``learn()``
     runs every stage and fits the landmarks; ``learn(n)`` shares ``n`` updates among the stages.
+    A later call keeps the bridge, and repeats fine-tuning and refinement.
 
     Attributes:
         landmarks: The planner that ``wrap`` puts under the bridge, if the data has goals.
@@ -57,11 +63,11 @@ class CLaP(DecisionTransformer):
             raise RuntimeError("This model has no bridge yet. Call learn() first.")
         return self._planner
 
-    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        """Return ``env`` under the landmarks, if there are any, and the bridge."""
+    def wrap(self, env: EnvSource) -> Any:
+        """Return an env or a ``VecEnv`` under the landmarks, if there are any, and the bridge."""
         if self.landmarks is not None:
-            env = LandmarkSubgoalWrapper(env, self.landmarks)
-        return GoalBridgeWrapper(env, self.planner)
+            env = wrap_any(env, LandmarkSubgoalWrapper, VecLandmarkSubgoalWrapper, self.landmarks)
+        return wrap_any(env, GoalBridgeWrapper, VecGoalBridgeWrapper, self.planner)
 
     @property
     def _by_hindsight(self) -> bool:
@@ -95,16 +101,16 @@ class CLaP(DecisionTransformer):
         points = torch.as_tensor(
             bridge_points(episodes.observations, self.task), device=self.device
         )
-        encoder = self._trainable_encoder(steps, points)
-        self._run("encoder", steps, encoder.stage(steps, points, config.bridge), counts["encoder"])
-        encoder.requires_grad_(False).measure_speed(steps, points)
         final_point = points[torch.as_tensor(episodes.ends)].mean(0)
-        self._planner = self._bridge_planner(episodes, steps, encoder, points, final_point)
+        if self._planner is None:
+            encoder = self._learn_encoder(steps, points, counts["encoder"])
+            self._planner = self._bridge_planner(episodes, steps, encoder, points, final_point)
+        encoder = deepcopy(self._planner.encoder).to(self.device).requires_grad_(False)
 
         task_goals = final_point.expand_as(points)
         if self.task.has_goals:
             task_goals = torch.as_tensor(episodes.observations["desired_goal"], device=self.device)
-        else:  # The decoder will only ever meet this one goal.
+        else:  # Bridges will end at or near this one point.
             config = replace(config, task_goal_share=max(config.task_goal_share, 0.5))
         data = PlannedWindows(steps, encoder, points, task_goals, config)
         self._run("finetuning", steps, self._imitation(data), counts["finetuning"])
@@ -143,17 +149,25 @@ class CLaP(DecisionTransformer):
         counts = self.config.stage_updates
         if self.config.refinement == "dynamics" and not self.task.has_goals:
             counts |= {"dynamics": 0, "refinement": 0}
+        if self._planner is not None:  # Envs are wrapped with this bridge, so it stays.
+            counts |= {"pretraining": 0, "encoder": 0}
         if updates is None:
             return counts
+        if updates < _FEWEST_UPDATES:
+            raise ValueError(
+                f"CLaP's stages need at least {_FEWEST_UPDATES} updates, got {updates}."
+            )
         bounds = np.round(np.cumsum([0, *counts.values()]) * updates / sum(counts.values()))
         return dict(zip(counts, np.diff(bounds).astype(int).tolist(), strict=True))
 
-    def _trainable_encoder(self, steps: RecordedSteps, points: torch.Tensor) -> BridgeEncoder:
-        if self._planner is not None:
-            return deepcopy(self._planner.encoder).to(self.device).requires_grad_(True)
+    def _learn_encoder(
+        self, steps: RecordedSteps, points: torch.Tensor, updates: int
+    ) -> BridgeEncoder:
         bridge, leg_steps = self.config.bridge, self.task.leg_steps
         encoder = BridgeEncoder(points.shape[1], bridge.hidden, bridge.latent_size, leg_steps)
         encoder.to(self.device).inputs.fit(points[steps.draw(100_000)])
+        self._run("encoder", steps, encoder.stage(steps, points, bridge), updates)
+        encoder.requires_grad_(False).measure_speed(steps, points)
         return encoder
 
     def _bridge_planner(

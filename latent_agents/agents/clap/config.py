@@ -1,6 +1,6 @@
 """Settings of CLaP. One recipe serves every maze; ``"paper"`` is the method as published."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS, TransformerConfig
@@ -32,8 +32,9 @@ class CLaPConfig(TransformerConfig):
     latent and the task's goal instead, as in the paper."""
     task_goal_share: float = 0.0
     """The share of those bridges that end at the task's own goal instead."""
-    improvement: float = 2.0
-    """How far refinement by value moves an action, in standard deviations of the data's noise."""
+    improvement: float = 8.0
+    """How far refinement by value moves an action, in standard deviations of the data's noise,
+    times the share by which a typical episode falls short of the good ones."""
     imitation_weight: float = 0.1
     """How strongly refinement by dynamics holds the decoder to the data."""
     bridge: BridgeConfig = field(default_factory=BridgeConfig)
@@ -47,6 +48,8 @@ class CLaPConfig(TransformerConfig):
             raise ValueError("Updates and hindsight cannot be negative, and the encoder needs one.")
         if self.refinement_updates and not (self.hindsight and self.model_updates):
             raise ValueError("Refinement needs hindsight and model_updates above 0.")
+        if self.landmarks is not None and getattr(self.landmarks, "nodes", None) != "mixture":
+            raise ValueError("landmarks must be None, or a PlannerConfig with the default nodes.")
         if self.refinement not in ("dynamics", "value") or not 0 <= self.task_goal_share <= 1:
             raise ValueError("refinement must be dynamics or value, and task_goal_share 0 to 1.")
 
@@ -66,7 +69,7 @@ class CLaPConfig(TransformerConfig):
 CLAP_PRESETS = {
     "default": CLaPConfig(),
     "expert": CLaPConfig(
-        **asdict(TRANSFORMER_PRESETS["expert"]) | {"updates": 3_000},
+        **asdict(replace(TRANSFORMER_PRESETS["expert"], updates=3_000)),
         encoder_updates=500,
         refinement="value",
         model_updates=6_000,

@@ -21,6 +21,7 @@ _DISCOUNT = 0.96
 _LOOK_AHEAD = 8  # Recorded rewards in each target, before the value takes over.
 _HIDDEN = (128, 128)
 _LEARNING_RATE, _WEIGHT_DECAY, _BATCH_SIZE = 2e-3, 0.01, 256
+_MOST_ROOM = 0.4
 _OUTLIER = 3.0  # Standard deviations.
 
 
@@ -82,8 +83,14 @@ class Improvement:
 
         return _stage(sample, loss, self._slope)
 
-    def better_actions(self, distance: float) -> Tensor:
-        """Return each row's mean action moved uphill, typically by ``distance`` scatters."""
+    def better_actions(self, boldness: float) -> Tensor:
+        """Return each row's mean action moved uphill, the farther the more there is to gain.
+
+        Where nearly every episode is as good as the best, a long step could only lose.
+        """
+        returns = self._steps.returns[self._steps.first[self._steps.draw(10_000)]]
+        typical, good = returns.quantile(0.5), returns.quantile(0.9)
+        distance = boldness * ((good - typical) / (good.abs() + 1e-9)).clamp(max=_MOST_ROOM)
         rows = torch.arange(len(self._means), device=self._means.device)
         slopes = in_chunks(lambda some: self._baseline_and_slope(self._inputs(some))[1], rows)
         sizes = torch.linalg.vector_norm(slopes, dim=1, keepdim=True)

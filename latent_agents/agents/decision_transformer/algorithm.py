@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
-import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -16,6 +15,7 @@ from latent_agents.agents.decision_transformer.windows import RecordedSteps, act
 from latent_agents.arrays import Array, Batch, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.data.minari_io import DatasetSource, read_episodes
+from latent_agents.envs.access import EnvSource
 from latent_agents.envs.task import Task
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 from latent_agents.training.networks import from_arrays, to_arrays
@@ -23,7 +23,8 @@ from latent_agents.training.offline import Stage
 from latent_agents.training.presets import choose, config_from_json
 from latent_agents.training.seeding import seeded_torch
 from latent_agents.training.update import Objective
-from latent_agents.wrappers.goal_bridge import ReturnToGoWrapper
+from latent_agents.wrappers.goal_bridge import ReturnToGoWrapper, VecReturnToGoWrapper
+from latent_agents.wrappers.guided import wrap_any
 
 
 class DecisionTransformer:
@@ -50,6 +51,9 @@ class DecisionTransformer:
 
     presets: ClassVar[dict[str, Any]] = TRANSFORMER_PRESETS
     _added_keys: ClassVar[tuple[str, ...]] = ("return_to_go", "timestep")
+
+    _rng: np.random.Generator
+    _held_out: list[int] | None
 
     def __init__(
         self,
@@ -93,6 +97,7 @@ class DecisionTransformer:
         self._progress_bar = progress_bar
         self.losses.clear()
         steps = RecordedSteps(self._episodes, self._state_keys, self.config, self.device, self._rng)
+        self._held_out = steps.hold_out(self._held_out)
         with seeded_torch(self._rng, self.device):  # For dropout and new networks.
             self._run_stages(self._episodes, steps, total_timesteps)
         return self
@@ -126,10 +131,11 @@ class DecisionTransformer:
         actions = (middle + half_width * scaled).astype(space.dtype).reshape(-1, *space.shape)
         return actions[0] if single else actions, tuple(window.values())
 
-    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        """Return ``env`` with the observations that this model needs."""
-        self.task.check_matches(Task.of(env), "This model")
-        return ReturnToGoWrapper(env, self.target_return)
+    def wrap(self, env: EnvSource) -> Any:
+        """Return an env or a ``VecEnv`` with the observations that this model needs."""
+        wrapped = wrap_any(env, ReturnToGoWrapper, VecReturnToGoWrapper, self.target_return)
+        self.task.check_matches(Task.of(wrapped), "This model")
+        return wrapped
 
     def save(self, path: PathLike, *, half: bool = False) -> None:
         """Write the model to ``path``, in fp16 if ``half``."""
@@ -154,6 +160,7 @@ class DecisionTransformer:
         self.action_space, self._action_units = task.action_space, action_units(task.action_space)
         self.losses: dict[str, dict[str, float | None]] = {}
         self.num_timesteps = 0
+        self._held_out = None
         self._rng = np.random.default_rng(seed)
 
     @property
@@ -224,6 +231,7 @@ class DecisionTransformer:
             "num_timesteps": self.num_timesteps,
             "target_return": self.target_return,
             "losses": self.losses,
+            "held_out": self._held_out,
         }
         return {"policy": Section(settings, to_arrays(self.decoder))}
 
@@ -233,5 +241,6 @@ class DecisionTransformer:
         config = config_from_json(config_class, settings["config"])
         self._set_up(Task.from_json(file.task), config, device, settings["seed"])
         self.num_timesteps, self.losses = settings["num_timesteps"], settings["losses"]
+        self.preset, self._held_out = config, settings["held_out"]
         self.target_return = float(settings["target_return"])
         self.decoder = from_arrays(self._build_decoder, policy.arrays).to(self.device).eval()

@@ -53,6 +53,8 @@ class TransformerConfig:
             raise ValueError("At most 100 layers and a context of 1000 steps are supported.")
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        if self.precision not in ("auto", "fp32", "bf16"):
+            raise ValueError(f"precision must be auto, fp32 or bf16, got {self.precision!r}.")
         if self.tokens not in ("state", "return-state-action"):
             raise ValueError(f"tokens must be state or return-state-action, got {self.tokens!r}.")
 

@@ -13,7 +13,7 @@ _TIME_STEPS = 1000  # Later steps share the last time embedding.
 
 
 class Window(NamedTuple):
-    """The last steps of some episodes, oldest first: ``(batch, context, size)``, or no size for times.
+    """Some episodes' last steps, oldest first: ``(batch, context, size)``; times have no size.
 
     Steps before an episode's start repeat its first, with a zero action, so no mask is needed.
     """

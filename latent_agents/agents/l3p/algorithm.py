@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -28,11 +28,16 @@ from latent_agents.landmarks.cleanup import cleaned
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.landmarks.reachability import measure_stride, state_of
-from latent_agents.storage import PathLike
+from latent_agents.storage import PathLike, require_writable
 from latent_agents.training.presets import choose
 from latent_agents.training.seeding import draw_seed, seeded_torch
-from latent_agents.wrappers.landmark_subgoal import LandmarkSubgoalWrapper
+from latent_agents.wrappers.guided import wrap_any
+from latent_agents.wrappers.landmark_subgoal import (
+    LandmarkSubgoalWrapper,
+    VecLandmarkSubgoalWrapper,
+)
 
+_WARM_UP_LEGS = 3
 _CHECKPOINT_STEPS = 12_800
 _PAPER_TEMPORARY_NODES = 150
 _PAPER_WARM_UP = 5  # The paper plans in training after this many times learning_starts.
@@ -96,18 +101,23 @@ class L3P(DDPG):
             self._training = TrainingEnv.of(env, config.n_envs)
             envs = self._training.envs
             self.task, n_envs = self._training.task, envs.num_envs
-        self.config = config = replace(config, n_envs=n_envs).at_time_scale(self.task.leg_steps)
-        assert config.gamma is not None
+        config = replace(config, n_envs=n_envs).at_time_scale(self.task.leg_steps)
+        assert config.leg_steps is not None
+        # Units are measured on the warm-up, so each env must get through a few legs of it.
+        warm_up = max(config.learning_starts, _WARM_UP_LEGS * config.leg_steps * n_envs)
+        self.config = config = replace(
+            config, learning_starts=warm_up, buffer_size=max(config.buffer_size, warm_up)
+        )
         per_rollout = math.lcm(n_envs, config.steps_per_update)
         super().__init__(
             policy,
             envs,
             learning_rate or config.learning_rate,
             config.buffer_size,
-            config.learning_starts,
+            0,  # ``train`` itself waits for replay, which unlike the step count is never reset.
             config.batch_size,
             config.tau,
-            config.gamma,
+            config.gamma or 0,
             train_freq or (1 if gradient_steps else per_rollout // n_envs),
             gradient_steps or (1 if train_freq else per_rollout // config.steps_per_update),
             action_noise,
@@ -137,13 +147,18 @@ class L3P(DDPG):
         if self._planner is None:
             raise RuntimeError(
                 "This model has no landmarks yet. Call learn() for more than learning_starts "
-                f"({self.learning_starts}) steps."
+                f"({self.config.learning_starts}) steps."
             )
         return self._planner
 
-    def wrap(self, env: gym.Env[Any, Any]) -> LandmarkSubgoalWrapper:
-        """Return ``env`` under this model's planner."""
-        return LandmarkSubgoalWrapper(env, self.planner)
+    @property
+    def planned_timesteps(self) -> int:
+        """The step count at which the latest ``learn`` was to end."""
+        return self._total_timesteps
+
+    def wrap(self, env: EnvSource) -> Any:
+        """Return an env or a ``VecEnv`` under this model's planner."""
+        return wrap_any(env, LandmarkSubgoalWrapper, VecLandmarkSubgoalWrapper, self.planner)
 
     def fit_planner(
         self, preset: Any = "default", seed: int = 0, **settings: Any
@@ -167,8 +182,10 @@ class L3P(DDPG):
     def require_budget(self, steps: int | None) -> int:
         """Return ``steps`` or else the task's budget, unless that is too few to learn anything."""
         steps = self.task.training_steps if steps is None else steps
-        if steps <= self.learning_starts:
-            raise ValueError(f"Train for more than {self.learning_starts} steps, not {steps}.")
+        if steps <= self.config.learning_starts:
+            raise ValueError(
+                f"Train for more than {self.config.learning_starts} steps, not {steps}."
+            )
         return steps
 
     def learn(
@@ -189,6 +206,8 @@ class L3P(DDPG):
         """
         if self._training is None:
             raise RuntimeError("This model was loaded without an env. Use load(path, env=...).")
+        if checkpoint is not None:
+            require_writable(Path(checkpoint).parent)
         self._checkpoint = checkpoint
         self._checkpointed_at = 0 if reset_num_timesteps else self.num_timesteps
         if reset_num_timesteps or self._last_obs is None:
@@ -277,7 +296,10 @@ class L3P(DDPG):
         self.learner = Learner(self.policy, self.networks, self.replay_buffer, self.config)
 
     def _has_experience(self) -> bool:
-        return self._training is not None and self.replay_buffer.transitions >= self.learning_starts
+        replay = self.replay_buffer
+        return replay is not None and (
+            replay.full or replay.transitions > self.config.learning_starts
+        )
 
     def _measure_units(self) -> None:
         seen = self.replay_buffer.visited(VISITED_SAMPLE, self._rng)
@@ -321,7 +343,7 @@ class L3P(DDPG):
             self._planner = LandmarkPlanner(build_graph(config.planner, *parts), self.task)
             if config.exploration == "frontier":
                 graph = self._planner.graph
-            elif self.replay_buffer.transitions >= _PAPER_WARM_UP * self.learning_starts:
+            elif self.replay_buffer.transitions >= _PAPER_WARM_UP * self.config.learning_starts:
                 graph = build_graph(config.planner, *parts, _PAPER_TEMPORARY_NODES)
             self.logger.record("train/landmarks", len(self._planner.landmarks))
         visited = self.replay_buffer.visited(VISITED_SAMPLE, self._rng)

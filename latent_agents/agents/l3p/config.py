@@ -24,7 +24,8 @@ class L3PConfig:
     buffer_size: int = 1_000_000
     """Transitions kept for replay."""
     learning_starts: int = 6_400
-    """Steps of random actions, from which the units of goals and states are measured."""
+    """Steps of random actions, from which the units of goals and states are measured. It is
+    raised to three legs for each env."""
     steps_per_update: int = 16
     """Env steps per update of the actor and D."""
     updates_per_landmark_update: int = 8
@@ -74,6 +75,8 @@ class L3PConfig:
             raise ValueError("future_share and nearby_share must add up to at most 1.")
         if self.buffer_size < max(self.learning_starts, 2 * self.n_envs):
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
+        if self.precision not in ("auto", "fp32", "bf16"):
+            raise ValueError(f"precision must be auto, fp32 or bf16, got {self.precision!r}.")
         if self.exploration not in ("frontier", "paper"):
             raise ValueError(f"exploration must be frontier or paper, got {self.exploration!r}.")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 ModelT = TypeVar("ModelT", bound="L3P")
 
-_COUNTERS = ("num_timesteps", "_n_updates", "_episode_num")
+_COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_total_timesteps")
 
 
 def plain(policy_kwargs: dict[str, Any]) -> dict[str, Any]:

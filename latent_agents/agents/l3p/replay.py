@@ -96,6 +96,12 @@ class HindsightReplay(HerReplayBuffer):
         self._count_steps(self._steps + 1)
         super().add(obs, next_obs, action, reward, done, infos)
 
+    def __getstate__(self) -> dict[str, Any]:
+        raise TypeError(
+            "L3P's replay is not pickled. learn(checkpoint=path) saves it with all else that "
+            "resuming needs."
+        )
+
     def end_episodes(self) -> None:
         """Cut off the running episodes, because their envs are about to be reset."""
         for env_index in np.flatnonzero(self._current_ep_start != self.pos):
