@@ -28,6 +28,22 @@ for _name, _rules in ADROIT.items():
         max_episode_steps=_rules.horizon,
     )
 
+for _size, _limit in (("UMaze", 500), ("Large", 1000)):
+    gym.register(
+        f"LatentAgents/AntMaze-{_size}-v0",
+        entry_point="latent_agents.envs.ant_maze:GentleAntMazeEnv",
+        max_episode_steps=_limit,
+        kwargs={"maze_map": gym.spec(f"AntMaze_{_size}-v5").kwargs["maze_map"]},
+    )
+
+for _name, _share in (("BoxDistractor", 0.0), ("PlaceInBox", 0.2)):
+    gym.register(
+        f"LatentAgents/Fetch{_name}-v0",
+        entry_point="latent_agents.envs.fetch_box:FetchBoxEnv",
+        max_episode_steps=50,
+        kwargs={"in_box_share": _share},
+    )
+
 gym.register(
     "LatentAgents/GatedMaze-v0",
     entry_point="latent_agents.envs.gated_maze:GatedMazeEnv",

@@ -4,6 +4,8 @@ from dataclasses import replace
 from itertools import takewhile
 
 import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
 
 from latent_agents.envs.access import AnyEnv, attribute, wrapper_names
 from latent_agents.envs.task import Task
@@ -52,4 +54,12 @@ def beneath_observation_wrappers(env: AnyEnv) -> Task:
         wrapper_names(layer)
     ):
         layer = layer.env
-    return replace(task, observation_space=layer.observation_space)
+    # TimeFeatureWrapper widens the inner env's own space in place, so only an observation tells.
+    observation = layer.reset()[0]
+    parts = {
+        key: space
+        if space.shape == np.shape(observation[key])
+        else spaces.Box(-np.inf, np.inf, np.shape(observation[key]), space.dtype)
+        for key, space in layer.observation_space.items()
+    }
+    return replace(task, observation_space=spaces.Dict(parts))

@@ -54,6 +54,14 @@ def require_new_file(path: Path, overwrite: bool) -> None:
     require_writable(path.parent)
 
 
+def require_budget(model: Any, steps: int | None) -> int:
+    """Return ``steps`` or else the task's budget, unless L3P would learn nothing from so few."""
+    steps = model.task.training_steps if steps is None else steps
+    if steps <= model.config.learning_starts:
+        raise ValueError(f"Train for more than {model.config.learning_starts} steps, not {steps}.")
+    return steps
+
+
 def learn_with_progress(model: Any, steps: int, **options: Any) -> None:
     """Train an SB3 model, and keep its progress bar out of the results on standard output."""
     with redirect_stdout(sys.stderr), warnings.catch_warnings():

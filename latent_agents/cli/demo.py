@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import latent_agents as la
-from latent_agents.cli.common import learn_with_progress, open_env, run_folder, show
+from latent_agents.cli.common import learn_with_progress, open_env, require_budget, run_folder, show
 from latent_agents.envs.task import Task
 from latent_agents.storage import atomic_path
 
@@ -33,7 +33,7 @@ def demo(
         raise ValueError(f"--episodes must be at least 1, got {episodes}.")
     task = Task.of(env := open_env("PointMaze_Large-v3", maze))
     model = la.L3P("MultiInputPolicy", env, seed=seed)
-    steps = model.require_budget(steps)
+    steps = require_budget(model, steps)
     with run_folder(out, "demo") as folder:
         learn_with_progress(model, steps)
         model.save(folder / "model.safetensors")

@@ -15,6 +15,7 @@ from latent_agents.agents.l3p.config import L3P_PRESETS, L3PConfig
 from latent_agents.cli.common import (
     learn_with_progress,
     open_env,
+    require_budget,
     require_new_file,
     run_folder,
     show,
@@ -67,7 +68,7 @@ def _online_command(defaults: L3PConfig) -> Callable[..., None]:
         """
         made = open_env(env, maze)
         model = la.L3P("MultiInputPolicy", made, preset=config, seed=seed, device=device)
-        model.require_budget(steps)
+        require_budget(model, steps)
         print(f"Task preset: {model.task.preset.name}", file=sys.stderr)
         with run_folder(out, "l3p", resume) as folder:
             checkpoint = folder / "checkpoint.safetensors"
@@ -77,7 +78,7 @@ def _online_command(defaults: L3PConfig) -> Callable[..., None]:
                 raise FileExistsError(
                     f"{folder} holds a finished model and no checkpoint to resume."
                 )
-            total = model.require_budget(steps or model.planned_timesteps or None)
+            total = require_budget(model, steps or model.planned_timesteps or None)
             if total <= model.num_timesteps:
                 raise ValueError(f"This run has taken {model.num_timesteps} steps. Raise --steps.")
             model.tensorboard_log = str(folder) if tensorboard else None

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import rollout
+from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3 import DDPG, PPO, HerReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from toy_envs import RoomSteering, WalledRoom, make_room
@@ -182,3 +183,11 @@ def test_planning_does_no_harm_where_the_goal_is_in_plain_sight():
 def test_fitting_refuses_an_env_that_is_already_planned_for(room_planner):
     with pytest.raises(ValueError, match="LandmarkSubgoalWrapper already"):
         from_agent(RoomSteering(), lambda: LandmarkSubgoalWrapper(make_room(), room_planner))
+
+
+def test_a_planner_fitted_outside_a_time_feature_runs_inside_it():
+    planner = from_agent(
+        RoomSteering(), lambda: TimeFeatureWrapper(make_room(), 150), 0, steps=30_000
+    )
+    env = TimeFeatureWrapper(LandmarkSubgoalWrapper(make_room(), planner), 150)
+    assert rollout(RoomSteering(), env, 150, options=ACROSS)[-1][2]["is_success"]

@@ -1,7 +1,6 @@
 """L3P: "World Model as a Graph: Learning Latent Landmarks for Planning" (Zhang et al., 2021)."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -27,7 +26,6 @@ from latent_agents.envs.task import Task
 from latent_agents.landmarks.cleanup import cleaned
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
-from latent_agents.landmarks.reachability import measure_stride, state_of
 from latent_agents.storage import PathLike, require_writable
 from latent_agents.training.presets import choose
 from latent_agents.training.seeding import draw_seed, seeded_torch
@@ -37,7 +35,6 @@ from latent_agents.wrappers.landmark_subgoal import (
     VecLandmarkSubgoalWrapper,
 )
 
-_WARM_UP_LEGS = 3
 _CHECKPOINT_STEPS = 12_800
 _PAPER_TEMPORARY_NODES = 150
 _PAPER_WARM_UP = 5  # The paper plans in training after this many times learning_starts.
@@ -101,13 +98,7 @@ class L3P(DDPG):
             self._training = TrainingEnv.of(env, config.n_envs)
             envs = self._training.envs
             self.task, n_envs = self._training.task, envs.num_envs
-        config = replace(config, n_envs=n_envs).at_time_scale(self.task.leg_steps)
-        assert config.leg_steps is not None
-        # Units are measured on the warm-up, so each env must get through a few legs of it.
-        warm_up = max(config.learning_starts, _WARM_UP_LEGS * config.leg_steps * n_envs)
-        self.config = config = replace(
-            config, learning_starts=warm_up, buffer_size=max(config.buffer_size, warm_up)
-        )
+        self.config = config = config.fitted_to(self.task.leg_steps, n_envs)
         per_rollout = math.lcm(n_envs, config.steps_per_update)
         super().__init__(
             policy,
@@ -128,11 +119,8 @@ class L3P(DDPG):
             device=device,
             _init_setup_model=False,
         )
-        self.observation_space, self.action_space = (
-            self.task.observation_space,
-            self.task.action_space,
-        )
-        self.n_envs = n_envs
+        self.observation_space = self.task.observation_space
+        self.action_space, self.n_envs = self.task.action_space, n_envs
         self._planner: LandmarkPlanner | None = None
         self._checkpoint: PathLike | None = None
         self._round_began: int | None = None
@@ -179,15 +167,6 @@ class L3P(DDPG):
             graph, self._last_obs = cleaned(graph, self, self.env, rng), None
         return LandmarkPlanner(graph, self.task)
 
-    def require_budget(self, steps: int | None) -> int:
-        """Return ``steps`` or else the task's budget, unless that is too few to learn anything."""
-        steps = self.task.training_steps if steps is None else steps
-        if steps <= self.config.learning_starts:
-            raise ValueError(
-                f"Train for more than {self.config.learning_starts} steps, not {steps}."
-            )
-        return steps
-
     def learn(
         self,
         total_timesteps: int,
@@ -223,7 +202,7 @@ class L3P(DDPG):
         if not self._has_experience():
             return
         if self._n_updates == 0:
-            self._measure_units()
+            self.learner.measure_units(self._rng)
             self._refit()
         rate = self.lr_schedule(self._current_progress_remaining)
         losses = self.learner.update(self._n_updates, gradient_steps, rate)
@@ -300,16 +279,6 @@ class L3P(DDPG):
         return replay is not None and (
             replay.full or replay.transitions > self.config.learning_starts
         )
-
-    def _measure_units(self) -> None:
-        seen = self.replay_buffer.visited(VISITED_SAMPLE, self._rng)
-        goals, features = seen["achieved_goal"], self.policy.features
-        before, after = self.replay_buffer.moves(VISITED_SAMPLE, features.leg_steps, self._rng)
-        stride = measure_stride(after - before, np.concatenate([goals, seen["desired_goal"]]))
-        features.measure(stride, goals, state_of(seen))
-        self.networks.distance.features.measure(stride, goals)
-        if not self.config.raw_inputs:
-            self.networks.autoencoder.units.load_state_dict(features.strides.state_dict())
 
     def _begin_round(self, env: VecEnv) -> None:
         assert self._training is not None and self.seed is not None

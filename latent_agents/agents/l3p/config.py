@@ -80,11 +80,15 @@ class L3PConfig:
         if self.exploration not in ("frontier", "paper"):
             raise ValueError(f"exploration must be frontier or paper, got {self.exploration!r}.")
 
-    def at_time_scale(self, leg_steps: int) -> Self:
-        """Fill in the settings that were left to the task's time scale."""
+    def fitted_to(self, leg_steps: int, n_envs: int) -> Self:
+        """Fill in the settings that depend on the task's time scale and the number of envs."""
         leg_steps = self.leg_steps or leg_steps
+        warm_up = max(self.learning_starts, 3 * leg_steps * n_envs)
         return replace(
             self,
+            n_envs=n_envs,
+            learning_starts=warm_up,
+            buffer_size=max(self.buffer_size, warm_up),
             leg_steps=leg_steps,
             gamma=self.gamma or 1 - 0.6 / leg_steps,
             window=self.window or 2 * leg_steps,

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -9,8 +10,9 @@ from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.arrays import Array
+from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.latent import AutoEncoder
-from latent_agents.landmarks.reachability import GoalDistance
+from latent_agents.landmarks.reachability import GoalDistance, measure_stride, state_of
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 
 _LONGEST_LEGS = 4  # Q is flat beyond this, so larger values of D are noise.
@@ -81,6 +83,17 @@ class Learner:
             precision=config.precision,
             captured=on_device,
         )
+
+    def measure_units(self, rng: np.random.Generator) -> None:
+        """Scale every network's inputs by what replay holds, before the first update."""
+        seen, features = self._replay.visited(VISITED_SAMPLE, rng), self._policy.features
+        before, after = self._replay.moves(VISITED_SAMPLE, features.leg_steps, rng)
+        goals = seen["achieved_goal"]
+        stride = measure_stride(after - before, np.concatenate([goals, seen["desired_goal"]]))
+        features.measure(stride, goals, state_of(seen))
+        self._networks.distance.features.measure(stride, goals)
+        if not features.raw:
+            self._networks.autoencoder.units.load_state_dict(features.strides.state_dict())
 
     def update(self, done: int, updates: int, learning_rate: float) -> dict[str, float]:
         """Make ``updates`` more updates after ``done``, and return the mean losses."""
