@@ -63,12 +63,20 @@ class RouteFollower(Follower):
         return memory.edge_costs, self._exits[row] + tolls
 
     def _choose(self, rows: Array, observation: Batch, arrived: Array | None) -> None:
-        graph = self.graph
         positions, goals = observation["achieved_goal"], observation["desired_goal"]
         if arrived is None:
-            arrived = graph.distances(positions, goals) <= graph.spacing
+            arrived = self.graph.distances(positions, goals) <= self.graph.spacing
+        resting, moving = rows[arrived], ~arrived
+        self.node[resting], self.no_route[resting] = self.goal_node, False
+        self._best[resting], self._stalled[resting] = np.inf, 0
+        self._hold[resting] = math.ceil(_COMMITMENT * self._leg_steps)
+        if moving.any():
+            self._steer(rows[moving], positions[moving], goals[moving])
+
+    def _steer(self, rows: Array, positions: Array, goals: Array) -> None:
+        graph = self.graph
         entries, costs = self._enter(rows, positions, goals)
-        for index in np.flatnonzero(self._note_progress(rows, positions, costs, arrived)):
+        for index in np.flatnonzero(self._note_progress(rows, positions, costs)):
             row, one = rows[index], slice(index, index + 1)
             if self._careful[row] > 0:  # Even a single hop failed, so the graph itself is wrong.
                 memory = self.failures.setdefault(row, FailureMemory(graph))
@@ -79,8 +87,8 @@ class RouteFollower(Follower):
             self._best[row], self._stalled[row] = costs[index], 0
             self._stalled_at[row] = positions[index]
 
-        self.no_route[rows] = np.isinf(costs) & ~arrived
-        entries[np.isinf(costs) | arrived] = self.goal_node
+        self.no_route[rows] = np.isinf(costs)
+        entries[np.isinf(costs)] = self.goal_node
         self.node[rows], steps = self._look_ahead(rows, entries, positions, goals)
         hold = _COMMITMENT * np.clip(steps, self._leg_steps / 2, 2 * self._leg_steps)
         self._hold[rows] = np.ceil(hold) if graph.config.commit else 1
@@ -96,9 +104,9 @@ class RouteFollower(Follower):
         costs += self._remaining[rows[:, None], nodes] + self._tolls(rows, positions, points)
         return nodes[np.arange(len(rows)), costs.argmin(axis=1)], costs.min(axis=1)
 
-    def _note_progress(self, rows: Array, positions: Array, costs: Array, arrived: Array) -> Array:
+    def _note_progress(self, rows: Array, positions: Array, costs: Array) -> Array:
         """Return which rows have gone too long without getting closer to their goals."""
-        closer = arrived | np.isinf(costs) | (costs < self._best[rows] - self.graph.reach / 2)
+        closer = np.isinf(costs) | (costs < self._best[rows] - self.graph.reach / 2)
         self._best[rows[closer]], self._stalled[rows[closer]] = costs[closer], 0
         self._stalled_at[rows[closer]] = positions[closer]
         # An agent that still moves may be braking or rounding a corner: it gets twice as long.
