@@ -27,6 +27,7 @@ class TaskPreset:
     Attributes:
         name: Shown when a run starts.
         leg_steps: The time scale: how many steps a comfortable trip to a nearby goal takes.
+        lookahead: How many legs ahead an agent that learned from its data may be sent.
         reward_radius: Goals this close count as reached in training, which then runs on the
             device. It is tighter than ``success_radius``, so that agents stop well inside it.
         success_radius: The task's own rule, which a dense reward does not reveal.
@@ -50,6 +51,7 @@ class TaskPreset:
     camera: dict[str, Any] | None = None
     d4rl: D4RLRules | None = None
     dense_reward: bool = False
+    lookahead: float | None = None
 
     def offline_recipe(self, episodes: int) -> str:
         """Return the name of the settings that suit a dataset of this many episodes."""
@@ -87,11 +89,12 @@ _ADROIT_CAMERAS = {
 def _adroit(task: str) -> TaskPreset:
     return TaskPreset(
         "Adroit",
-        leg_steps=20,
+        leg_steps=80,  # The goal stands still while the hand reaches and grasps.
         steps_for_success=21 if task == "Pen" else 26,
         goals_are_places=task == "Relocate",
         camera=_ADROIT_CAMERAS[task],
         dense_reward=True,
+        lookahead=6,  # Each task is one skill, which a moving target disturbs.
     )
 
 

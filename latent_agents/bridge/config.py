@@ -18,6 +18,8 @@ class BridgeConfig:
     """Triplets per update, and so the number of middles that each must choose among."""
     learning_rate: float = 3e-3
     """Of the encoder."""
+    leg_steps: int | None = None
+    """The steps allowed for coming to rest in an estimated length. By default the task's leg."""
     repin: bool = True
     """Start the bridge again from the current latent at every step, not once per goal."""
     sample: bool = False

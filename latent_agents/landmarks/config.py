@@ -26,8 +26,8 @@ class PlannerConfig:
     """The greedy follower aims at the goal itself from within this many steps."""
     commit: bool = True
     """Hold each subgoal for a while, and do not choose it twice in a row."""
-    lookahead: float = 1.25
-    """The route follower aims at most this many legs ahead."""
+    lookahead: float | None = None
+    """The route follower aims at most this many legs ahead: 1.25, unless the task says more."""
     straight_lookahead: float = 3.5
     """Or this many where the route is straight, so that it never slows an agent in the open."""
     remember_failures: bool = True
@@ -44,7 +44,7 @@ class PlannerConfig:
             raise ValueError(f"n_landmarks must be 2 to {MAX_LANDMARKS}, got {self.n_landmarks}.")
         if self.max_edge is not None and not self.max_edge > 0:
             raise ValueError(f"max_edge must be positive, got {self.max_edge}.")
-        if not self.lookahead > 0:
+        if self.lookahead is not None and not self.lookahead > 0:
             raise ValueError(f"lookahead must be positive, got {self.lookahead}.")
         if self.nodes != "mixture" and self.n_landmarks is None:
             raise ValueError(f"nodes={self.nodes!r} needs n_landmarks.")

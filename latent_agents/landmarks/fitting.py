@@ -1,5 +1,7 @@
 """Reachability from recorded episodes, and the regression that every source of it shares."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -92,6 +94,7 @@ def graph_from_episodes(
     prevail only where the data has no such trip.
     """
     episodes.task.require_goals("LandmarkPlanner.from_dataset")
+    config = replace(config, lookahead=config.lookahead or episodes.task.preset.lookahead)
     goals, leg_steps = episodes.observations["achieved_goal"], episodes.task.leg_steps
 
     def draw(count: int, gap: int) -> Array:

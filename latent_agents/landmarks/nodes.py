@@ -14,6 +14,7 @@ from latent_agents.landmarks.reachability import Reachability
 COVER_RADIUS = (
     0.45  # Strides. Balls of this size, laid over the visited goals, measure their extent.
 )
+_MIXTURE_SHARE_OF_COUNT = 0.5  # A fixed count leaves no more room for gaps than this does.
 _GAP_RADIUS = 0.6  # Strides. A visited goal farther than this from every mean gets a landmark.
 _CENTRING_ROUNDS = 4
 AUTOMATIC_COUNTS = (100, 2000)
@@ -67,7 +68,8 @@ def mixture_landmarks(
     visited, points = visited[kept], points[kept]
     covering = len(farthest_points(points, most, COVER_RADIUS))
 
-    components = max(1, int(_MIXTURE_SHARE * max(covering, fewest)))
+    share = _MIXTURE_SHARE if count is None else _MIXTURE_SHARE_OF_COUNT
+    components = max(1, int(share * max(covering, fewest)))
     if autoencoder is None:
         means = _mixture_means(torch.tensor(points).float(), components, len(points)).numpy()
     else:

@@ -10,6 +10,7 @@ from latent_agents.landmarks.failures import FailureMemory
 from latent_agents.landmarks.follower import Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 
+_LOOKAHEAD = 1.25
 _STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
 _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
@@ -29,7 +30,8 @@ class RouteFollower(Follower):
         super().__init__(graph, n_envs)
         self.failures: dict[int, FailureMemory] = {}
         self._leg_steps = graph.reachability.leg_steps
-        self._straight_legs = max(graph.config.straight_lookahead, graph.config.lookahead)
+        self._legs = graph.config.lookahead or _LOOKAHEAD
+        self._straight_legs = max(graph.config.straight_lookahead, self._legs)
         self._hops = min(_MAX_HOPS, math.ceil(2 * self._straight_legs / max(graph.spacing, 1e-3)))
         self._best = np.full(n_envs, np.inf)  # The lowest cost to the goal seen so far.
         self._stalled = np.zeros(n_envs, dtype=int)  # Steps since then.
@@ -127,7 +129,7 @@ class RouteFollower(Follower):
         # A straight route has no wall to round, so the agent is trusted with more of it.
         along = graph.distances(points[:, :-1], points[:, 1:]).cumsum(axis=1)
         straight = graph.distances(points[:, :1], points[:, 1:]) >= _STRAIGHT * along
-        horizon = self._leg_steps * np.where(straight, self._straight_legs, graph.config.lookahead)
+        horizon = self._leg_steps * np.where(straight, self._straight_legs, self._legs)
         open_ahead = self._tolls(rows, positions, points) == 0
         easy = (steps[:, 1:] <= (graph.config.max_edge or horizon)) & open_ahead[:, 1:]
         easy &= self._careful[rows, None] <= 0

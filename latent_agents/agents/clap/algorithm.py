@@ -163,7 +163,8 @@ class CLaP(DecisionTransformer):
     def _learn_encoder(
         self, steps: RecordedSteps, points: torch.Tensor, updates: int
     ) -> BridgeEncoder:
-        bridge, leg_steps = self.config.bridge, self.task.leg_steps
+        bridge = self.config.bridge
+        leg_steps = bridge.leg_steps or self.task.leg_steps
         encoder = BridgeEncoder(points.shape[1], bridge.hidden, bridge.latent_size, leg_steps)
         encoder.to(self.device).inputs.fit(points[steps.draw(100_000)])
         self._run("encoder", steps, encoder.stage(steps, points, bridge), updates)

@@ -75,6 +75,7 @@ CLAP_PRESETS = {
         model_updates=6_000,
         refinement_updates=2_000,
         task_goal_share=0.75,
+        bridge=BridgeConfig(leg_steps=20),
         landmarks=None,
     ),
     "demonstrations": CLaPConfig(
@@ -82,6 +83,7 @@ CLAP_PRESETS = {
         encoder_updates=500,
         refinement_updates=0,
         task_goal_share=0.75,
+        bridge=BridgeConfig(leg_steps=20),
         landmarks=None,
     ),
     "paper": CLaPConfig(
