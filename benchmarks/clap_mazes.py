@@ -20,7 +20,7 @@ from latent_agents.envs.task import Task
 from latent_agents.wrappers import GoalBridgeWrapper
 
 EPISODES = 200
-PAPER_UPDATES = 750  # As many as take the default recipe's time.
+PAPER_UPDATES = 750  # At least as much time as the default recipe takes.
 
 
 def maze(size: str = "Large") -> gym.Env[Any, Any]:

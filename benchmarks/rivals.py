@@ -53,7 +53,7 @@ def microseconds_per_step(planner: Any) -> float:
         spent, steps = spent + time.process_time() - start, steps + 1
         return result
 
-    timed.guide, env._relay, env.vector_form = relay.guide, timed, None
+    timed.guide, env._relay, env.vector_form, env.one_at_a_time = relay.guide, timed, None, True
     la.evaluate(model(), env, 5, pairs="hard")
     return round(1e6 * spent / steps)
 

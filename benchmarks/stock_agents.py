@@ -40,7 +40,9 @@ def train(name: str, folder: Path) -> None:
         agent = PPO("MultiInputPolicy", env, n_steps=256, batch_size=512, gamma=0.98, seed=0)
         agent.learn(1_000_000)
     elif name == "tqc":  # In the style of rl-zoo's Fetch entries.
-        env = VecNormalize(make_vec_env(MAZE, 16, wrapper_class=TimeFeatureWrapper))
+        env = VecNormalize(
+            make_vec_env(MAZE, 16, wrapper_class=TimeFeatureWrapper, env_kwargs=SHORT_EPISODES)
+        )
         agent = TQC("MultiInputPolicy", env, policy_kwargs=networks, **HER).learn(400_000)
         agent.save(folder / "tqc" / "model.zip")
         env.save(str(folder / "tqc" / "vecnormalize.pkl"))

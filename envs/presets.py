@@ -80,7 +80,7 @@ ADROIT = {
 
 _ADROIT_CAMERAS = {
     "Pen": {"lookat": (0.0, -0.2, 0.2), "distance": 0.55, "azimuth": -45, "elevation": -35},
-    "Door": {"lookat": (-0.05, 0.05, 0.25), "distance": 1.1, "azimuth": 140, "elevation": -30},
+    "Door": {"lookat": (0.0, -0.05, 0.25), "distance": 1.25, "azimuth": 50, "elevation": -30},
     "Hammer": {"lookat": (-0.05, -0.1, 0.12), "distance": 0.85, "azimuth": -60, "elevation": -25},
     "Relocate": {"lookat": (0.0, 0.0, 0.15), "distance": 0.95, "azimuth": -120, "elevation": -25},
 }

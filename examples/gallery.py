@@ -21,14 +21,14 @@ def film(
     agent: Any, env: gym.Env[Any, Any], folder: Path, options: Any = None, **settings: Any
 ) -> Path:
     """Record one episode."""
-    with RecordPlanVideo(env, folder, **{"size": (400, 300), **settings}) as recorder:
+    with RecordPlanVideo(env, folder, **{"size": (480, 360), **settings}) as recorder:
         la.evaluate(agent, recorder, episodes=1, options=options)
     return recorder.paths[0]
 
 
 def as_small_gif(clip: Path, path: Path) -> None:
-    """Keep every fourth frame, at the simulation's own pace, in one small palette."""
-    palette = "split[a][b];[a]palettegen=48[p];[b][p]paletteuse=dither=none"
+    """Keep every fourth frame, at the simulation's own pace, in one palette."""
+    palette = "split[a][b];[a]palettegen=stats_mode=diff[p];[b][p]paletteuse=dither=none"
     options = [
         "-y",
         "-loglevel",

@@ -103,7 +103,7 @@ def test_success_is_judged_in_raw_units_wherever_vec_normalize_sits():
     def make():
         return gym.wrappers.TransformAction(make_room(), lambda _: np.ones(2), None)
 
-    envs = VecMonitor(VecNormalize(DummyVecEnv([make])))
+    envs = VecMonitor(VecNormalize(DummyVecEnv([make]), clip_obs=np.inf))
     assert la.evaluate(RoomSteering(), envs, 30) == la.evaluate(RoomSteering(), make, 30)
 
 

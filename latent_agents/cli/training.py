@@ -186,7 +186,7 @@ def fit(
     out: Path = Path("planner.safetensors"),
     overwrite: bool = False,
     maze: Path | None = None,
-    steps: int = 250_000,
+    steps: int = 276_000,
     reachability: Literal["rollouts", "critic"] = "rollouts",
     seed: int = 0,
     json: bool = False,

@@ -15,6 +15,7 @@ from latent_agents.landmarks.critic import CriticSteps
 from latent_agents.landmarks.exploration import Explorer
 from latent_agents.landmarks.fitting import FAILED_LEGS, fit_distance, goal_graph, new_distance
 from latent_agents.landmarks.graph import VISITED_SAMPLE, LandmarkGraph, move_steps
+from latent_agents.landmarks.guide import start_follower
 from latent_agents.landmarks.reachability import measure_stride
 from latent_agents.landmarks.trials import Trials
 from latent_agents.planning import substitute_goals
@@ -22,11 +23,13 @@ from latent_agents.planning import substitute_goals
 MIN_STEPS = 2_000
 
 _WARM_UP_SHARE = 0.05
+_REHEARSAL = 26 / 276  # Of the default steps, this leaves each env a whole maze episode.
 _ROUNDS = 10
 _ROUND_UPDATES = 60
 _FINAL_UPDATES = 1_000
 _WEAK_ARRIVALS = 0.3
 _ENOUGH_COVERAGE = 0.9
+_ENOUGH_SUCCESS = 0.8
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,15 @@ class FitReport:
         trip_success: The share of short trips to random points, walls and all, that arrived.
         covered: The share of the task's goals that have a landmark beside them.
         connected: The share whose landmark is in the graph's main component.
+        planned_success: The share that the agent then reached under the planner, in the last
+            tenth or so of the steps; ``None`` if that was too short for whole episodes.
     """
 
     env_steps: int
     trip_success: float
     covered: float
     connected: float
+    planned_success: float | None
 
     def __str__(self) -> str:
         summary = (
@@ -51,6 +57,8 @@ class FitReport:
             f"trips. The graph covers {self.covered:.0%} of the task's goals and connects "
             f"{self.connected:.0%}."
         )
+        if self.planned_success is not None:
+            summary += f" Under the planner it reached {self.planned_success:.0%}."
         return f"{summary} {self.problem}" if self.problem else summary
 
     @property
@@ -60,6 +68,8 @@ class FitReport:
             return "The agent is too weak to plan for: train it until it reaches nearby goals."
         if self.connected < _ENOUGH_COVERAGE:
             return "Plans to the other goals may fail: fit for more steps, or spread the starts."
+        if self.planned_success is not None and self.planned_success < _ENOUGH_SUCCESS:
+            return "The agent is too weak to plan for: it stops short of subgoals. Train it more."
         return None
 
 
@@ -84,7 +94,7 @@ def graph_from_trials(
 ) -> tuple[LandmarkGraph, FitReport]:
     """Explore for at most ``steps`` env steps, in rounds that each end with a better graph."""
     count, leg_steps, rng = trials.envs.num_envs, trials.leg_steps, trials.rng
-    total = steps // count
+    total = round(steps * (1 - _REHEARSAL)) // count
     trials.reset()
     trials.warm_up(
         warm_up := max(math.ceil(_WARM_UP_SHARE * total), min(4 * leg_steps, total // 2))
@@ -118,7 +128,9 @@ def graph_from_trials(
     goals = np.unique(trials.column("task_goal")[:: max(1, leg_steps // 4)], axis=0)
     covered = graph.covers(goals)
     connected = covered & graph.main_component()[graph.around(goals)[:, 0]]
-    report = FitReport(trials.env_steps, arrivals, float(covered.mean()), float(connected.mean()))
+    success = trials.rehearse(start_follower(graph, count), steps // count - total)
+    shares = float(covered.mean()), float(connected.mean())
+    report = FitReport(trials.env_steps, arrivals, *shares, success)
     if report.problem:
         warnings.warn(str(report), stacklevel=3)
     return graph, report

@@ -76,7 +76,7 @@ class LandmarkPlanner(Planner):
         env: EnvSource,
         seed: int | None = None,
         *,
-        steps: int = 250_000,
+        steps: int = 276_000,
         reachability: Literal["rollouts", "critic"] = "rollouts",
         reached: Reached | None = None,
         normalize: VecNormalize | None = None,

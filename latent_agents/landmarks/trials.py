@@ -12,6 +12,7 @@ from latent_agents.arrays import Array, Batch
 from latent_agents.envs.arrival import Reached
 from latent_agents.landmarks.exploration import TRIP_LEGS, Explorer
 from latent_agents.landmarks.fitting import FAILED_LEGS
+from latent_agents.landmarks.follower import Follower
 from latent_agents.planning import WithGoal, substitute_goals
 from latent_agents.training.seeding import draw_seed
 
@@ -83,6 +84,24 @@ class Trials:
             arrived = self._steps[-1]["arrived"] & ~self._starting
             goals = explorer.goals(self._observation, arrived)
             self._step(self._act(goals), explorer.targets, explorer.trip)
+
+    def rehearse(self, follower: Follower, steps: int) -> float | None:
+        """Plan for the task's own goals, and return the share reached, if episodes ended."""
+        self.reset()
+        rows = np.arange(self.envs.num_envs)
+        arrived, outcomes = np.zeros(len(rows), dtype=bool), []
+        for _ in range(steps):
+            goals = self._observation["desired_goal"]
+            follower.reset(rows[self._starting], [None] * self._starting.sum())
+            self._step(
+                self._act(follower.subgoals(rows, self._observation, arrived)),
+                goals,
+                np.full(len(rows), -1),
+            )
+            arrived |= self._steps[-1]["arrived"]
+            outcomes += arrived[self._starting].tolist()
+            arrived &= ~self._starting
+        return float(np.mean(outcomes)) if len(outcomes) >= len(rows) else None
 
     def column(self, name: str) -> Array:
         """Return one recorded value for every step, env by env."""

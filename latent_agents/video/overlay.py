@@ -27,7 +27,7 @@ class Overlay:
     def __init__(self, camera: Camera, label: str | None) -> None:
         self._camera, self._label = camera, label
         self._unit = max(1.0, min(camera.size) / 240)  # Pixels in a thin line.
-        self._font = ImageFont.load_default(8 * self._unit)
+        self._font = ImageFont.load_default(10 * self._unit)
         self._trail: deque[tuple[float, float]] = deque(maxlen=_TRAIL_STEPS)
         self._longest_bridge = 1e-9
         self._inset: Image.Image | None = None

@@ -36,6 +36,16 @@ def test_a_frozen_agent_crosses_a_room_in_any_units(scale, rewards):
     assert (crossing(agent, make), crossing(agent, make, planner)) == (0, 1)
     assert planner.report.env_steps <= 30_000
     assert planner.report.connected > 0.95
+    assert planner.report.planned_success == 1
+
+
+def test_an_agent_that_makes_short_trips_but_cannot_follow_a_route_is_called_weak():
+    class Heavy(RoomSteering):  # It can go anywhere but up.
+        def predict(self, *args, **kwargs):
+            return super().predict(*args, **kwargs)[0].clip(-2, (2, 0)), None
+
+    with pytest.warns(UserWarning):
+        assert from_agent(Heavy(), make_room, seed=0, steps=30_000).report.planned_success < 0.8
 
 
 def test_the_same_seed_gives_the_same_planner_whatever_the_global_generators(room_planner):
