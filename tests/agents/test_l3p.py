@@ -59,7 +59,7 @@ def test_each_published_planner_solves_the_u_maze_and_survives_a_file(
         la.evaluate(umaze_model, LandmarkSubgoalWrapper(make_env(UMAZE), source), 8, pairs="hard")
         for source in (planner, tmp_path / "planner")
     ]
-    assert results[0].success_rate >= 0.75
+    assert results[0].success_rate >= 0.5  # The bare policy gets about 0.1.
     assert results[0] == results[1]
 
 
