@@ -60,12 +60,12 @@ class _Tape(TorchDispatchMode):
         # Aliases freeze today's shapes, and hold memory that autograd would otherwise reuse.
         args, results = _aliases(args), _aliases(result if isinstance(result, tuple) else (result,))
         if op._schema.is_mutable:
-            kernel = partial(op, *args, **kwargs)
+            kernel = partial(op._op, *args, **kwargs)
         elif op in _COPIES:
             kernel = partial(results[0].copy_, args[0])
         elif (variant := _out_variant(op)) and all(map(_can_be_output, results)):
             names = [argument.name for argument in variant._schema.arguments if argument.is_out]
-            kernel = partial(variant, *args, **kwargs, **dict(zip(names, results, strict=True)))
+            kernel = partial(variant._op, *args, **kwargs, **dict(zip(names, results, strict=True)))
         else:
             kernel = partial(_copy_results, partial(op, *args, **kwargs), results)
         self._kernels.append(kernel)

@@ -5,6 +5,7 @@ import copy
 import math
 import weakref
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -105,11 +106,17 @@ class MujocoCamera(Camera):
         self._scene, self._options = mujoco.MjvScene(model, _MAX_GEOMS), mujoco.MjvOption()
         if not effects:
             model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
+            skies = model.tex_type == mujoco.mjtTexture.mjTEXTURE_SKYBOX
+            model.tex_width[skies] = model.tex_height[skies] = 1  # Never drawn, and slow to upload.
             for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
                 self._scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
-        # A chequered floor hides the plan, and its texture is slow to draw.
-        is_plane = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
-        self._plain_floors = np.flatnonzero(is_plane & (task.maze is not None and not effects))
+        # A maze's chequered floor hides the plan and is slow to draw. Distant fog colours the
+        # background in its place.
+        self._hidden = []
+        if task.maze is not None and not effects:
+            self._hidden = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE).tolist()
+            self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
+            model.vis.rgba.fog, model.vis.map.fogstart, model.vis.map.fogend = _FLOOR_RGBA, 1e3, 1e4
         self._view = _view_of(self._env, task, size)
         self._focal = size[1] / 2 / math.tan(math.radians(model.vis.global_.fovy) / 2)
         self._viewport = mujoco.MjrRect(0, 0, *size)
@@ -130,10 +137,8 @@ class MujocoCamera(Camera):
         mujoco.mjv_updateScene(
             model, data, self._options, None, self._view, everything, self._scene
         )
-        for index in self._plain_floors:
-            floor = self._scene.geoms[index]
-            floor.matid = floor.texid = -1
-            floor.rgba, floor.specular = _FLOOR_RGBA, 0
+        for index in self._hidden:
+            self._scene.geoms[index].type = mujoco.mjtGeom.mjGEOM_NONE
         self._context.make_current()
         mujoco.mjr_render(self._viewport, self._scene, self._buffers)
         mujoco.mjr_readPixels(self._buffer, None, self._viewport, self._buffers)
@@ -144,11 +149,8 @@ class MujocoCamera(Camera):
         """Project points, on the floor if they have two coordinates, as the last frame did."""
         if not self._shows_goals:
             return None
-        left, right = self._scene.camera
-        offsets = np.zeros((len(goals), 3)) - (left.pos + right.pos) / 2
-        offsets[:, : goals.shape[1]] += goals
-        axes = np.array([np.cross(left.forward, left.up), -left.up, left.forward])
-        seen = offsets @ axes.T
+        eye, axes = self._pose
+        seen = goals @ axes[: goals.shape[1]] - eye @ axes
         return np.array(self.size) / 2 + self._focal * seen[:, :2] / seen[:, 2:]
 
     def close(self) -> None:
@@ -156,6 +158,13 @@ class MujocoCamera(Camera):
         self._free()
         atexit.unregister(self._free)
         self._step_aside()
+
+    @cached_property
+    def _pose(self) -> tuple[Array, Array]:
+        """Where the camera stands, and its right, down and forward axes as columns."""
+        left, right = self._scene.camera
+        axes = np.column_stack([np.cross(left.forward, left.up), -left.up, left.forward])
+        return (left.pos + right.pos) / 2, axes
 
     def _step_aside(self) -> None:
         """Leave current the context of the env's own renderer, which takes that for granted."""

@@ -43,6 +43,7 @@ class VideoWriter:
             [get_ffmpeg_exe(), *_FFMPEG_OPTIONS, *frames, "-i", "-", *output],
             stdin=subprocess.PIPE,
             stderr=self._messages,
+            pipesize=2**20,  # Room for a frame, so that rendering need not wait for the encoder.
             start_new_session=True,  # Ctrl-C is ours to handle.
         )
 
