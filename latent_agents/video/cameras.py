@@ -11,15 +11,14 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image
 
 from latent_agents.arrays import Array
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.task import Task
-from latent_agents.video import colours, gl
+from latent_agents.video import gl
 
 _MAX_GEOMS = 10_000
-_FLOOR_RGBA = np.array(ImageColor.getcolor(colours.FLOOR, "RGBA")) / 255
 
 
 class Camera(ABC):
@@ -110,13 +109,9 @@ class MujocoCamera(Camera):
             model.tex_width[skies] = model.tex_height[skies] = 1  # Never drawn, and slow to upload.
             for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
                 self._scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
-        # A maze's chequered floor hides the plan and is slow to draw. Distant fog colours the
-        # background in its place.
-        self._hidden = []
-        if task.maze is not None and not effects:
-            self._hidden = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE).tolist()
-            self._scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
-            model.vis.rgba.fog, model.vis.map.fogstart, model.vis.map.fogend = _FLOOR_RGBA, 1e3, 1e4
+        # A maze's chequered floor hides the plan, and is slow to draw.
+        is_plane = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
+        self._hidden = np.flatnonzero(is_plane & (task.maze is not None and not effects)).tolist()
         self._view = _view_of(self._env, task, size)
         self._focal = size[1] / 2 / math.tan(math.radians(model.vis.global_.fovy) / 2)
         self._viewport = mujoco.MjrRect(0, 0, *size)
