@@ -111,9 +111,9 @@ _PRESETS = {
         f"LatentAgents/Maze2D-{size}-v0": TaskPreset("Maze2D", 30, 0.3, 0.5, d4rl=rules)
         for size, rules in MAZE2D.items()
     },
-    r"AntMaze_.*|LatentAgents/AntMaze-.*": TaskPreset("ant maze", success_radius=0.45),
+    r"AntMaze_.*|LatentAgents/AntMaze-.*": TaskPreset("ant maze", 20, 0.4, 0.45),
     r"(LatentAgents/)?Fetch.*": TaskPreset(
-        "Fetch", success_radius=0.05, judged_at_end=True, goals_are_places=True
+        "Fetch", 15, 0.04, 0.05, judged_at_end=True, goals_are_places=True
     ),
 }
 

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array, Batch, side_by_side
+from latent_agents.envs.bodies import BODIES
 from latent_agents.training.networks import Standardize, mlp
 
 PRIOR_LEGS_PER_STRIDE = 1 / 3
 """An optimistic pace. It gives untrained networks a slope, and trained ones a lower bound."""
 
 _FREQUENCIES = 32
+_FRAME_UNIT = 64  # A power of two, so that a frame's number is exact among the features.
 _FREQUENCY_SCALE = 1.5  # Radians per stride.
 _FARTHEST_OFFSET = 4.0  # Strides. Farther goals look like this one, so nothing is extrapolated.
 
@@ -50,29 +52,40 @@ class Features(nn.Module):
     """The inputs of a step-counting network, free of the env's units. Nothing here is trained.
 
     They are the distance and offset to the goal in strides, Fourier features of the position,
-    which let a small network learn walls, and the standardised state.
+    which let a small network learn walls, and the standardised state. For a known body, its own
+    view replaces that state and is all that an actor reads, so one skill serves every place.
 
     Args:
         state_size: 0 for a network that sees goals alone.
         goal_size: Numbers in a goal.
         leg_steps: The task's time scale.
         raw: Pass state, position and goal on unchanged instead, as the L3P paper does.
+        body: A name in ``BODIES``.
     """
 
     frequencies: Tensor
 
-    def __init__(self, state_size: int, goal_size: int, leg_steps: int, raw: bool = False) -> None:
+    def __init__(
+        self,
+        state_size: int,
+        goal_size: int,
+        leg_steps: int,
+        raw: bool = False,
+        body: str | None = None,
+    ) -> None:
         super().__init__()
         self.settings: dict[str, Any] = {
             "state_size": state_size,
             "goal_size": goal_size,
             "leg_steps": leg_steps,
             "raw": raw,
+            "body": body,
         }
         self.leg_steps, self.raw = leg_steps, raw
-        self.size = (
-            state_size + 2 * goal_size if raw else state_size + goal_size + 1 + _FREQUENCIES * 2
-        )
+        self.body = None if body is None else BODIES[body]()
+        self._of_goals = 2 * goal_size if raw else 1 + goal_size + 2 * _FREQUENCIES
+        self.size = self._of_goals + (1 + self.body.size if self.body else state_size)
+        self.actor_size = self.body.size if self.body else self.size
         self.strides = Standardize(goal_size)
         self.state = Standardize(state_size)
         scale = _FREQUENCY_SCALE * (2 / goal_size) ** 0.5
@@ -94,7 +107,26 @@ class Features(nn.Module):
         shrink = (_FARTHEST_OFFSET / distances).clamp_(max=1)
         phases = self.strides(starts) @ self.frequencies
         parts = [distances * shrink, offsets * shrink, phases.sin(), phases.cos()]
-        return torch.cat(parts if states is None else [*parts, self.state(states)], -1)
+        if states is not None and self.body:
+            view = self.body.view(states.flatten(0, -2), (goals - starts).flatten(0, -2))
+            inputs, frames, detours = (part.unflatten(0, states.shape[:-1]) for part in view)
+            parts[0] = parts[0] + detours / self.strides.std.mean()
+            parts += [frames / _FRAME_UNIT, inputs]
+        elif states is not None:
+            parts.append(self.state(states))
+        return torch.cat(parts, -1)
+
+    def for_actor(self, features: Tensor) -> Tensor:
+        """Return the part of the features that an actor reads, shape ``(..., actor_size)``."""
+        return features[..., -self.actor_size :]
+
+    def to_env(self, features: Tensor, actions: Tensor) -> Tensor:
+        """Map an actor's ``(n, action_size)`` actions on these features to the env's."""
+        return self.body.to_env(actions, self._frames(features)) if self.body else actions
+
+    def from_env(self, features: Tensor, actions: Tensor) -> Tensor:
+        """Invert ``to_env``."""
+        return self.body.from_env(actions, self._frames(features)) if self.body else actions
 
     def to_steps(self, features: Tensor, output: Tensor) -> Tensor:
         """Read a network's ``(..., 1)`` output on these features as steps, shape ``(...)``."""
@@ -102,6 +134,9 @@ class Features(nn.Module):
         if self.raw:
             return output
         return self.leg_steps * output.add(features[..., 0], alpha=PRIOR_LEGS_PER_STRIDE)
+
+    def _frames(self, features: Tensor) -> Tensor:
+        return (features[:, self._of_goals, None] * _FRAME_UNIT).long()
 
 
 class GoalDistance(nn.Module):
@@ -135,7 +170,7 @@ class StateDistance(nn.Module):
     ) -> None:
         super().__init__()
         self.features = Features(**features)
-        self.actor = mlp(self.features.size, actor, action_size, activation)
+        self.actor = mlp(self.features.actor_size, actor, action_size, activation)
         self.critic = mlp(self.features.size + action_size, critic, 1, activation)
         self.settings = {
             "features": features,
@@ -148,7 +183,8 @@ class StateDistance(nn.Module):
     def forward(self, starts: Tensor, goals: Tensor, states: Tensor) -> Tensor:
         """Map positions, goals and ``(..., state_size)`` states to steps, shape ``(...)``."""
         features = self.features(starts, goals, states)
-        output = self.critic(torch.cat([features, self.actor(features).tanh()], -1))
+        actions = self.actor(self.features.for_actor(features)).tanh()
+        output = self.critic(torch.cat([features, actions], -1))
         return self.features.to_steps(features, output)
 
 

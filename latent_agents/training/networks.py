@@ -11,9 +11,20 @@ from latent_agents.arrays import Array
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
+
+class NormedReLU(nn.Module):
+    """Layer normalisation without parameters, then ReLU. It steadies bootstrapped targets."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Normalise and rectify the last axis."""
+        size = values.shape[-1:]  # Torch's CPU kernel is twice as fast with a weight and a bias.
+        unit = values.new_ones(size), values.new_zeros(size)
+        return nn.functional.layer_norm(values, size, *unit).relu_()
+
+
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     activation.__name__: activation
-    for activation in (nn.ReLU, nn.Tanh, nn.ELU, nn.GELU, nn.SiLU, nn.LeakyReLU, nn.Mish)
+    for activation in (nn.ReLU, nn.Tanh, nn.ELU, nn.GELU, nn.SiLU, nn.LeakyReLU, nn.Mish, NormedReLU)
 }
 """The activations that a file may name."""
 

@@ -13,7 +13,7 @@ from stable_baselines3.common.type_aliases import MaybeCallback, RolloutReturn, 
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.agents.l3p import files
-from latent_agents.agents.l3p.behaviour import Behaviour, FrontierBehaviour, PaperBehaviour
+from latent_agents.agents.l3p.behaviour import BEHAVIOURS
 from latent_agents.agents.l3p.config import L3P_PLANNERS, L3P_PRESETS, L3PConfig
 from latent_agents.agents.l3p.graphs import build_graph
 from latent_agents.agents.l3p.learner import LandmarkNetworks, Learner
@@ -27,6 +27,7 @@ from latent_agents.landmarks.cleanup import cleaned
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.storage import PathLike, require_writable
+from latent_agents.training.networks import ACTIVATIONS
 from latent_agents.training.presets import choose
 from latent_agents.training.seeding import draw_seed, seeded_torch
 from latent_agents.wrappers.guided import wrap_any
@@ -36,6 +37,7 @@ from latent_agents.wrappers.landmark_subgoal import (
 )
 
 _CHECKPOINT_STEPS = 12_800
+_COLDEST = 0.03  # The share of the learning rate that a cooldown ends on.
 _PAPER_TEMPORARY_NODES = 150
 _PAPER_WARM_UP = 5  # The paper plans in training after this many times learning_starts.
 
@@ -95,7 +97,7 @@ class L3P(DDPG):
         if isinstance(env, Task):  # A saved model needs no env to act.
             self.task, n_envs = env, config.n_envs
         else:
-            self._training = TrainingEnv.of(env, config.n_envs)
+            self._training = TrainingEnv.of(env, config.n_envs, config.body)
             envs = self._training.envs
             self.task, n_envs = self._training.task, envs.num_envs
         self.config = config = config.fitted_to(self.task.leg_steps, n_envs)
@@ -113,7 +115,7 @@ class L3P(DDPG):
             gradient_steps or (1 if train_freq else per_rollout // config.steps_per_update),
             action_noise,
             tensorboard_log=tensorboard_log,
-            policy_kwargs={"net_arch": list(config.net_arch), **files.plain(policy_kwargs or {})},
+            policy_kwargs={"net_arch": list(config.net_arch), "activation_fn": ACTIVATIONS[config.activation], **files.plain(policy_kwargs or {})},
             verbose=verbose,
             seed=draw_seed(np.random.default_rng()) if seed is None else seed,
             device=device,
@@ -202,9 +204,11 @@ class L3P(DDPG):
         if not self._has_experience():
             return
         if self._n_updates == 0:
-            self.learner.measure_units(self._rng)
+            self.learner.measure_units(self.config.stride, self._rng)
             self._refit()
         rate = self.lr_schedule(self._current_progress_remaining)
+        if cooldown := self.config.cooldown:
+            rate *= min(1.0, max(self._current_progress_remaining / cooldown, _COLDEST))
         losses = self.learner.update(self._n_updates, gradient_steps, rate)
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
@@ -237,7 +241,7 @@ class L3P(DDPG):
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Go on training in another env of the same task, with as many copies."""
-        training = TrainingEnv.of(env, self.n_envs)
+        training = TrainingEnv.of(env, self.n_envs, self.config.body)
         self.task.check_matches(training.task, "This model")
         super().set_env(training.envs, force_reset)
         if self._training is None:
@@ -259,8 +263,7 @@ class L3P(DDPG):
                 self.action_space,
                 self.lr_schedule,
                 gamma=self.gamma,
-                leg_steps=config.leg_steps,
-                raw_inputs=config.raw_inputs,
+                features={"leg_steps": config.leg_steps, "raw": config.raw_inputs, "body": config.body},
                 **self.policy_kwargs,
             ).to(self.device)
             self.networks = LandmarkNetworks(self.policy).to(self.device)
@@ -292,8 +295,7 @@ class L3P(DDPG):
         env.seed(draw_seed(rng))
         self._last_obs: Any = env.reset()
         self._starting = np.ones(self.n_envs, dtype=bool)
-        kind = FrontierBehaviour if self.config.exploration == "frontier" else PaperBehaviour
-        self._behaviour: Behaviour = kind(
+        self._behaviour = BEHAVIOURS[self.config.exploration](
             self.policy, self.config, self.n_envs, self._training.reached, rng
         )
         self._fitted_at = self.num_timesteps
@@ -312,7 +314,9 @@ class L3P(DDPG):
             self._planner = LandmarkPlanner(build_graph(config.planner, *parts), self.task)
             if config.exploration == "frontier":
                 graph = self._planner.graph
-            elif self.replay_buffer.transitions >= _PAPER_WARM_UP * self.config.learning_starts:
+            elif config.exploration == "paper" and (
+                self.replay_buffer.transitions >= _PAPER_WARM_UP * config.learning_starts
+            ):
                 graph = build_graph(config.planner, *parts, _PAPER_TEMPORARY_NODES)
             self.logger.record("train/landmarks", len(self._planner.landmarks))
         visited = self.replay_buffer.visited(VISITED_SAMPLE, self._rng)

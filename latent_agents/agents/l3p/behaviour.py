@@ -1,6 +1,6 @@
 """How L3P acts while it collects experience."""
 
-from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,8 +19,11 @@ from latent_agents.training.seeding import draw_seed
 _TASK_GOAL_SHARE = 0.3  # Of episodes, those that begin with a journey to the task's own goal.
 
 
-class Behaviour(ABC):
-    """Chooses actions in [-1, 1] for a batch of envs: random ones until ``inform`` is called."""
+class Behaviour:
+    """Chooses actions in [-1, 1] for a batch of envs: random ones until ``inform`` is called.
+
+    After that it aims at the task's goals, with noise.
+    """
 
     def __init__(
         self,
@@ -46,20 +49,21 @@ class Behaviour(ABC):
             self._uniform = self._rng.uniform(-1, 1, self._shape)
             self._use_uniform = self._rng.random((self._shape[0], 1)) < self._config.random_share
         self._steps += 1
-        if not self._informed:
-            return self._uniform
-        goals, noisy = self._aim(observation, self._rows[starting])
-        inputs = (observation["achieved_goal"], goals, state_of(observation))
+        aim = type(self)._aim if self._informed else Behaviour._aim
+        goals, noisy = aim(self, observation, self._rows[starting])
+        features = self._policy.features
+        tensor = partial(torch.as_tensor, dtype=torch.float32, device=features.frequencies.device)
         with torch.inference_mode():
-            device = self._policy.features.frequencies.device
-            tensors = (torch.as_tensor(x, dtype=torch.float32, device=device) for x in inputs)
-            actions = self._policy.actor.mu(self._policy.features(*tensors)).numpy(force=True)
-        exploring = np.where(self._use_uniform, self._uniform, (actions + self._noise).clip(-1, 1))
-        return np.where(noisy[:, None], exploring, actions)
+            seen = features(*map(tensor, (observation["achieved_goal"], goals, state_of(observation))))
+            actions = self._policy.actor.logits(seen).tanh().numpy(force=True)
+            random = self._use_uniform | (not self._informed)
+            exploring = np.where(random, self._uniform, (actions + self._noise).clip(-1, 1))
+            actions = np.where(noisy[:, None], exploring, actions)
+            return features.to_env(seen, tensor(actions)).numpy(force=True)
 
-    @abstractmethod
     def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
         """Return each env's goal, and whether its action gets noise."""
+        return observation["desired_goal"], np.ones(len(self._rows), dtype=bool)
 
 
 class FrontierBehaviour(Behaviour):
@@ -105,3 +109,6 @@ class PaperBehaviour(Behaviour):
             seen = {key: part[planned] for key, part in observation.items()}
             goals[planned] = self._follower.subgoals(self._rows[planned], seen)
         return goals, ~planned
+
+
+BEHAVIOURS = {"frontier": FrontierBehaviour, "task": Behaviour, "paper": PaperBehaviour}

@@ -17,8 +17,12 @@ class L3PConfig:
     """Copies to run, when given a plain env."""
     net_arch: tuple[int, ...] = (64, 64, 64)
     """Hidden layers of the actor and of the critic D."""
+    activation: str = "ReLU"
+    """Of those layers. NormedReLU normalises each layer first."""
     learning_rate: float = 1e-3
     """Of the actor, D and the goal distance V."""
+    cooldown: float = 0.0
+    """The last share of a run, over which the learning rate falls to almost nothing."""
     batch_size: int = 256
     """Transitions per update."""
     buffer_size: int = 1_000_000
@@ -54,8 +58,13 @@ class L3PConfig:
     """The same before the tanh, which keeps the actor from saturating."""
     raw_inputs: bool = False
     """Give the networks unscaled states and goals, and no prior on distance."""
-    exploration: Literal["frontier", "paper"] = "frontier"
-    """Trips nearby and journeys to rare landmarks; or the task's goal, planned half the time."""
+    body: Literal["ant", "strong ant", "gripper"] | None = None
+    """The robot whose own view the networks learn on, and whose accidents end an episode."""
+    stride: float | None = None
+    """How far the achieved goal moves in a leg. By default it is measured from random actions."""
+    exploration: Literal["frontier", "task", "paper"] = "frontier"
+    """Trips nearby and journeys to rare landmarks; the task's goal; or that goal, planned half
+    the time."""
     refit_every: int = 12_800
     """Env steps between fits of the landmarks."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
@@ -77,8 +86,8 @@ class L3PConfig:
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
         if self.precision not in ("auto", "fp32", "bf16"):
             raise ValueError(f"precision must be auto, fp32 or bf16, got {self.precision!r}.")
-        if self.exploration not in ("frontier", "paper"):
-            raise ValueError(f"exploration must be frontier or paper, got {self.exploration!r}.")
+        if self.exploration not in ("frontier", "task", "paper"):
+            raise ValueError(f"exploration must be frontier, task or paper, got {self.exploration!r}.")
 
     def fitted_to(self, leg_steps: int, n_envs: int) -> Self:
         """Fill in the settings that depend on the task's time scale and the number of envs."""
@@ -96,8 +105,15 @@ class L3PConfig:
         )
 
 
+_ROBOT = L3PConfig(
+    net_arch=(128, 128, 128), activation="NormedReLU", cooldown=0.4, steps_per_update=4,
+    refit_every=32_000,
+)
+
 L3P_PRESETS = {
     "default": L3PConfig(),
+    "ant": replace(_ROBOT, body="ant", stride=2.5, leg_steps=20, noise_steps=1, noise=0.2, random_share=0.05, future_share=0.5, nearby_share=0.5),
+    "gripper": replace(_ROBOT, body="gripper", stride=0.15, leg_steps=15, noise_steps=2, exploration="task", future_share=0.6, nearby_share=0.15, steps_per_update=2, learning_starts=3200, planner=replace(L3P_PLANNERS["default"], lookahead=6)),
     "paper": L3PConfig(
         n_envs=1,
         net_arch=(256, 256, 256),

@@ -23,7 +23,7 @@ class LandmarkNetworks(nn.Module):
 
     def __init__(self, policy: L3PPolicy) -> None:
         super().__init__()
-        features = {**policy.features.settings, "state_size": 0}
+        features = {**policy.features.settings, "state_size": 0, "body": None}
         hidden: Any = policy.critic_kwargs["net_arch"]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
         self.autoencoder = AutoEncoder(features["goal_size"])
@@ -57,7 +57,6 @@ class Learner:
         self._policy, self._networks, self._replay, self._config = policy, networks, replay, config
         self.batch_size = config.batch_size
         self.generator = torch.Generator(policy.device)
-        self._logits = policy.actor.mu[:-1]
         online = [*policy.actor.parameters(), *policy.critic.parameters()]
         targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
         on_device = replay.reward_radius is not None
@@ -84,12 +83,14 @@ class Learner:
             captured=on_device,
         )
 
-    def measure_units(self, rng: np.random.Generator) -> None:
+    def measure_units(self, known_stride: float | None, rng: np.random.Generator) -> None:
         """Scale every network's inputs by what replay holds, before the first update."""
         seen, features = self._replay.visited(VISITED_SAMPLE, rng), self._policy.features
         before, after = self._replay.moves(VISITED_SAMPLE, features.leg_steps, rng)
         goals = seen["achieved_goal"]
         stride = measure_stride(after - before, np.concatenate([goals, seen["desired_goal"]]))
+        if known_stride is not None:
+            stride[:] = known_stride
         features.measure(stride, goals, state_of(seen))
         self._networks.distance.features.measure(stride, goals)
         if not features.raw:
@@ -116,19 +117,21 @@ class Learner:
         features = self._policy.features
         drawn = self._replay.draw(self.batch_size, features.strides.std, self.generator)
         before, after = features(drawn.positions, drawn.goals.expand(2, -1, -1), drawn.states)
-        return _PolicyBatch(before, after, drawn.actions, drawn.reached, drawn.failed)
+        actions = features.from_env(before, drawn.actions)
+        return _PolicyBatch(before, after, actions, drawn.reached, drawn.failed)
 
     def _critic_loss(self, batch: _PolicyBatch) -> Tensor:
         policy, gamma = self._policy, self._policy.critic.gamma
         with torch.no_grad():
-            onward = policy.critic_target.value(batch.after, policy.actor_target.mu(batch.after))
+            actions = policy.actor_target.logits(batch.after).tanh()
+            onward = policy.critic_target.value(batch.after, actions)
             worst = -1 / (1 - gamma)
             onward.masked_fill_(batch.failed, worst)
             target = (gamma * onward + batch.reached - 1).clamp_(worst, 0)
         return nn.functional.mse_loss(policy.critic.value(batch.before, batch.actions), target)
 
     def _actor_loss(self, batch: _PolicyBatch) -> Tensor:
-        logits = self._logits(batch.before).float()
+        logits = self._policy.actor.logits(batch.before)
         actions = logits.tanh()
         loss = -self._policy.critic.value(batch.before, actions).mean()
         if weight := self._config.action_penalty:
@@ -141,7 +144,7 @@ class Learner:
         features, distance = self._policy.features, self._networks.distance
         drawn = self._replay.draw(self.batch_size, features.strides.std, self.generator)
         before = features(drawn.positions[0], drawn.goals, drawn.states[0])
-        steps = self._policy.critic.steps(before, drawn.actions)
+        steps = self._policy.critic.steps(before, features.from_env(before, drawn.actions))
         if not self._config.raw_inputs:
             steps.clamp_(0, _LONGEST_LEGS * features.leg_steps)
         pairs = torch.stack([drawn.positions[0], drawn.goals])

@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.td3.policies import MultiInputPolicy
+from stable_baselines3.td3.policies import Actor, MultiInputPolicy
 from torch import Tensor
 
 from latent_agents.landmarks.reachability import Features, StateDistance, state_keys
@@ -22,11 +22,11 @@ def steps_to_value(steps: Tensor, gamma: float) -> Tensor:
 class GoalExtractor(BaseFeaturesExtractor):
     """``Features`` of a dict observation."""
 
-    def __init__(self, observation_space: spaces.Dict, leg_steps: int, raw: bool) -> None:
+    def __init__(self, observation_space: spaces.Dict, **settings: Any) -> None:
         keys = state_keys(observation_space.keys())
         state_size = sum(spaces.flatdim(observation_space[key]) for key in keys)
         goal_size = spaces.flatdim(observation_space["desired_goal"])
-        features = Features(state_size, goal_size, leg_steps, raw)
+        features = Features(state_size, goal_size, **settings)
         super().__init__(observation_space, features.size)
         self.features, self._keys = features, keys
 
@@ -34,6 +34,24 @@ class GoalExtractor(BaseFeaturesExtractor):
         """Return the features, shape ``(batch, features_dim)``."""
         states = torch.cat([observation[key].flatten(1) for key in self._keys], 1)
         return self.features(observation["achieved_goal"], observation["desired_goal"], states)
+
+
+class GoalActor(Actor):
+    """SB3's actor, reading its part of the features and acting in their frame."""
+
+    features_extractor: GoalExtractor
+
+    def logits(self, features: Tensor) -> Tensor:
+        """Return the actions before their tanh, shape ``(batch, action_size)``."""
+        values = self.features_extractor.features.for_actor(features)
+        for layer in list(self.mu)[:-1]:
+            values = layer(values)
+        return values.float()
+
+    def forward(self, obs: Any) -> Tensor:
+        """Return the env's actions, scaled to [-1, 1]."""
+        features = self.extract_features(obs, self.features_extractor)
+        return self.features_extractor.features.to_env(features, self.logits(features).tanh())
 
 
 class StepCritic(ContinuousCritic):
@@ -56,7 +74,9 @@ class StepCritic(ContinuousCritic):
 
     def q1_forward(self, obs: Any, actions: Tensor) -> Tensor:
         """Return Q for observations, shape ``(batch, 1)``."""
-        return self.value(self.extract_features(obs, self.features_extractor), actions)[:, None]
+        features = self.extract_features(obs, self.features_extractor)
+        actions = self.features_extractor.features.from_env(features, actions)
+        return self.value(features, actions)[:, None]
 
     def forward(self, obs: Any, actions: Tensor) -> tuple[Tensor, ...]:
         """Return Q as SB3's tuple of critics."""
@@ -66,15 +86,15 @@ class StepCritic(ContinuousCritic):
 class L3PPolicy(MultiInputPolicy):
     """An actor, a ``StepCritic`` and their targets, all on one set of fixed features."""
 
+    actor: GoalActor
+    actor_target: GoalActor
     critic: StepCritic
     critic_target: StepCritic
 
-    def __init__(
-        self, *args: Any, gamma: float, leg_steps: int | None, raw_inputs: bool, **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, gamma: float, features: dict[str, Any], **kwargs: Any) -> None:
         self._critic_gamma = gamma
         kwargs["features_extractor_class"] = GoalExtractor
-        kwargs["features_extractor_kwargs"] = {"leg_steps": leg_steps, "raw": raw_inputs}
+        kwargs["features_extractor_kwargs"] = features
         super().__init__(*args, **kwargs)
         for network in self.modules():
             if isinstance(network, torch.nn.ReLU):
@@ -94,6 +114,12 @@ class L3PPolicy(MultiInputPolicy):
     def set_training_mode(self, mode: bool) -> None:
         """Note the mode. No layer depends on it, and SB3 sets it before every action."""
         self.training = mode
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> GoalActor:
+        """Build an actor on its part of the features."""
+        kwargs = self._update_features_extractor(self.actor_kwargs, features_extractor)
+        kwargs["features_dim"] = kwargs["features_extractor"].features.actor_size
+        return GoalActor(**kwargs).to(self.device)
 
     def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> StepCritic:
         """Build a critic that counts steps."""
