@@ -1,12 +1,15 @@
 """CLaP and the Decision Transformer on Adroit. Make the data with ``adroit_data.py`` first."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import gymnasium as gym
-from harness import Result, figures, run, trained
+from common import RESULTS_PAGE, trained
 
 import latent_agents as la
+from latent_agents.bench import Job, Table
+from latent_agents.bench.suite import Result
+from latent_agents.bench.work import figures, train_offline
 from latent_agents.data.episodes import Episodes
 from latent_agents.data.minari_io import read_episodes
 from latent_agents.wrappers import GoalBridgeWrapper, LandmarkSubgoalWrapper
@@ -20,7 +23,7 @@ def data(name: str) -> Episodes:
     return read_episodes(f"local/{name}-v0")
 
 
-def clap(name: str, seed: int) -> tuple[Any, float]:
+def clap(name: str, seed: int) -> tuple[Any, Result]:
     """Return CLaP as it trains with no settings given."""
     return trained(f"clap-{name}-{seed}", lambda: la.CLaP(data(name), seed=seed).learn())
 
@@ -32,18 +35,18 @@ def measure(name: str, model: Any, env: Any) -> Result:
 
 def score(name: str, seed: int) -> Result:
     """Score CLaP."""
-    model, seconds = clap(name, seed)
-    return measure(name, model, model.wrap(model.task.make())) | {"training_seconds": seconds}
+    model, training = clap(name, seed)
+    return measure(name, model, model.wrap(model.task.make())) | training
 
 
 def transformer(name: str) -> Result:
     """Score the Decision Transformer, with as many updates as CLaP's decoder gets."""
     counts = clap(name, 0)[0].config.stage_updates
     updates = counts["pretraining"] + counts["finetuning"] + counts["refinement"]
-    model = trained(
+    model, training = trained(
         f"transformer-{name}", lambda: la.DecisionTransformer(data(name), seed=0).learn(updates)
-    )[0]
-    return measure(name, model, model.wrap(model.task.make()))
+    )
+    return measure(name, model, model.wrap(model.task.make())) | training
 
 
 def stacked(name: str) -> Result:
@@ -66,14 +69,23 @@ def wrong_goal(name: str) -> Result:
     return measure(name, model, misled)
 
 
-JOBS = {
-    **{f"{name}-{seed}": partial(score, name, seed) for seed in range(2) for name in DATASETS},
-    **{
-        f"{name}-{job.__name__}": partial(job, name)
-        for job in (stacked, wrong_goal, transformer)
-        for name in DATASETS
-    },
+METHODS = {
+    "CLaP": score,
+    "CLaP over landmarks": stacked,
+    "CLaP to a wrong goal": wrong_goal,
+    "Decision Transformer": transformer,
 }
-
-if __name__ == "__main__":
-    run("adroit", JOBS)
+JOBS = [
+    Job(name, method, seed, work, {"name": name})
+    for name in DATASETS
+    for method, work in METHODS.items()
+    for seed in range(2 if work is score else 1)
+]
+JOBS.insert(
+    2 * (len(METHODS) + 1),
+    Job(
+        "door-expert", "CQL", 0, train_offline, {"agent": "CQL", "dataset": "local/door-expert-v0"}
+    ),
+)
+PAGE = RESULTS_PAGE
+REPORTS = [Table("scores", JOBS, {"Score": "score", "CPU seconds": "training_seconds"})]

@@ -1,17 +1,21 @@
 """CLaP on Maze2D: scores, generalisation, and proof that the plan does the work."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import minari
 import numpy as np
+from common import LARGE, RESULTS_PAGE, SHARED, trained
 from filelock import FileLock
-from harness import LARGE, RUNS, Result, figures, run, trained
 
 import latent_agents as la
 from latent_agents.agents.clap.config import CLaPConfig
+from latent_agents.bench import Job, Table
+from latent_agents.bench.suite import Result
+from latent_agents.bench.work import figures, train_offline
 from latent_agents.data.episodes import Episodes
 from latent_agents.data.minari_io import read_episodes
 from latent_agents.envs.access import make_env
@@ -31,7 +35,7 @@ def maze(size: str = "Large") -> gym.Env[Any, Any]:
 def dataset_id(size: str = "Large", search: str = "shortest") -> str:
     """Return the id of a million generated steps, which are collected on first use."""
     name = f"maze2d-{size.lower()}{'' if search == 'shortest' else '-depth-first'}-v0"
-    with FileLock(RUNS / f"{name}.lock"):
+    with FileLock(SHARED / f"{name}.lock"):
         if f"local/{name}" not in minari.list_local_datasets():
             la.collect(f"local/{name}", maze(size), search)
     if minari.load_dataset(f"local/{name}").total_steps != 1_000_000:
@@ -45,23 +49,34 @@ def data(size: str = "Large", search: str = "shortest") -> Episodes:
     return read_episodes(dataset_id(size, search))
 
 
-def clap(size: str = "Large", search: str = "shortest", seed: int = 0) -> tuple[Any, float]:
+def clap(size: str = "Large", search: str = "shortest", seed: int = 0) -> tuple[Any, Result]:
     """Return the default recipe's model."""
     return trained(
         f"clap-{size}-{search}-{seed}", lambda: la.CLaP(data(size, search), seed=seed).learn()
     )
 
 
-def score(size: str, search: str, seed: int) -> Result:
+def score(size: str, seed: int, search: str = "shortest") -> Result:
     """Score the default recipe."""
-    model, seconds = clap(size, search, seed)
-    return figures(model, model.wrap(maze(size)), EPISODES) | {"training_seconds": seconds}
+    model, training = clap(size, search, seed)
+    return figures(model, model.wrap(maze(size)), EPISODES) | training
 
 
-def variant(name: str, train: Any) -> Result:
-    """Score another model on the large maze."""
-    model, seconds = trained(name, train)
-    return figures(model, model.wrap(maze()), EPISODES) | {"training_seconds": seconds}
+def variant(folder: Path, seed: int, **config: Any) -> Result:
+    """Score another agent or recipe on the large maze."""
+    return train_offline(folder, seed, dataset=dataset_id(), episodes=EPISODES, **config)
+
+
+def bridge_alone() -> Result:
+    """Leave the large model's landmarks out."""
+    model = clap()[0]
+    return figures(model, GoalBridgeWrapper(maze(), model.planner), EPISODES)
+
+
+def scripted(waypoints: bool) -> Result:
+    """Score a controller that learns nothing."""
+    controller = WaypointController(Task.of(maze())) if waypoints else StraightController()
+    return figures(controller, maze(), EPISODES)
 
 
 def random_goals() -> Result:
@@ -70,7 +85,7 @@ def random_goals() -> Result:
     return figures(model, model.wrap(make_env(LARGE)), EPISODES)
 
 
-def short_episodes() -> Result:
+def short_episodes(landmarks: bool) -> Result:
     """Train on the same steps cut into episodes of at most 60, and cross the whole maze."""
 
     def train() -> Any:
@@ -89,12 +104,8 @@ def short_episodes() -> Result:
         return la.CLaP(Episodes.join(pieces, data().task), seed=0).learn()
 
     model = trained("clap-short-episodes", train)[0]
-    return {
-        "stack": figures(model, model.wrap(maze()), EPISODES, pairs="hard"),
-        "bridge_alone": figures(
-            model, GoalBridgeWrapper(maze(), model.planner), EPISODES, pairs="hard"
-        ),
-    }
+    env = model.wrap(maze()) if landmarks else GoalBridgeWrapper(maze(), model.planner)
+    return figures(model, env, EPISODES, pairs="hard")
 
 
 def wrong_goal() -> Result:
@@ -113,33 +124,46 @@ def wrong_goal() -> Result:
     return figures(model, misled, EPISODES)
 
 
-SIZES = ("Large", "Medium", "UMaze")
+SCORES = [
+    Job(size, "CLaP", seed, score, {"size": size})
+    for size in ("UMaze", "Medium", "Large")
+    for seed in range(3)
+]
 EQUAL_UPDATES = sum(CLaPConfig().stage_updates.values())
-JOBS = {
-    **{
-        f"{size}-{seed}": partial(score, size, "shortest", seed)
-        for size in SIZES
-        for seed in range(3)
-    },
-    "depth-first": partial(score, "Large", "depth-first", 0),
-    "random-goals": random_goals,
-    "short-episodes": short_episodes,
-    "transformer": partial(
-        variant, "transformer", lambda: la.DecisionTransformer(data(), seed=0).learn(EQUAL_UPDATES)
+OTHERS = [
+    Job("Large", method, 0, work, config)
+    for method, work, config in (
+        ("CLaP on depth-first data", score, {"size": "Large", "search": "depth-first"}),
+        ("Scripted waypoints, with the wall map", scripted, {"waypoints": True}),
+        ("The bridge without landmarks", bridge_alone, {}),
+        ("No refinement", variant, {"agent": "CLaP", "settings": {"refinement_updates": 0}}),
+        ("Steering straight at the goal", scripted, {"waypoints": False}),
+        (
+            "Decision Transformer",
+            variant,
+            {"agent": "DecisionTransformer", "updates": EQUAL_UPDATES},
+        ),
+        ("CQL", variant, {"agent": "CQL"}),
+        (
+            "CLaP as published",
+            variant,
+            {"agent": "CLaP", "updates": PAPER_UPDATES, "settings": {"preset": "paper"}},
+        ),
+        ("A plan to a wrong goal", wrong_goal, {}),
+    )
+]
+BEYOND = [
+    Job("Random goals of the stock large maze", "CLaP", 0, random_goals),
+    *(
+        Job("Hard pairs, from 60-step episodes", method, 0, short_episodes, {"landmarks": on})
+        for method, on in (("CLaP", True), ("The bridge alone", False))
     ),
-    "paper": partial(
-        variant, "clap-paper", lambda: la.CLaP(data(), preset="paper", seed=0).learn(PAPER_UPDATES)
-    ),
-    "no-refinement": partial(
-        variant, "clap-unrefined", lambda: la.CLaP(data(), refinement_updates=0, seed=0).learn()
-    ),
-    "no-landmarks": lambda: figures(
-        clap()[0], GoalBridgeWrapper(maze(), clap()[0].planner), EPISODES
-    ),
-    "wrong-goal": wrong_goal,
-    "straight": lambda: figures(StraightController(), maze(), EPISODES),
-    "waypoints": lambda: figures(WaypointController(Task.of(maze())), maze(), EPISODES),
-}
+]
+COLUMNS = {"Score": "score", "Success": "success", "CPU seconds": "training_seconds"}
 
-if __name__ == "__main__":
-    run("clap_mazes", JOBS)
+JOBS, PAGE = SCORES + OTHERS + BEYOND, RESULTS_PAGE
+REPORTS = [
+    Table("scores", SCORES, COLUMNS),
+    Table("others", OTHERS, COLUMNS | {"Updates": "updates"}),
+    Table("beyond", BEYOND, {"Success": "success"}),
+]

@@ -1,57 +1,37 @@
 """L3P with its defaults: the large maze, other mazes, a single start and blocked passages."""
 
 from dataclasses import replace
-from functools import partial
+from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
+from common import LARGE, RESULTS_PAGE
 from gymnasium_robotics.envs.maze.maps import LARGE_MAZE
-from harness import LARGE, Result, figures, run, trained
 
 import latent_agents as la
+from latent_agents.bench import Job, Table
+from latent_agents.bench.suite import Result
+from latent_agents.bench.work import figures, train_l3p
 from latent_agents.envs.access import make_env
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.maze_file import maze_arguments
-from latent_agents.envs.task import Task
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
-RANDOM_MAZES = ((9, 1), (11, 2), (13, 3), (15, 4), (15, 5))  # Side and seed.
+PAIRS = {"hard": {"pairs": "hard"}, "random": {}}
+SINGLE_START = [list(row) for row in LARGE_MAZE]
+SINGLE_START[7][1] = "r"
 
 
-def single_start() -> gym.Env[Any, Any]:
-    """Make the large maze with every episode starting in cell (7, 1)."""
-    maze_map = [list(row) for row in LARGE_MAZE]
-    maze_map[7][1] = "r"
-    return make_env(LARGE, maze_map=maze_map)
-
-
-def learn(name: str, env: gym.Env[Any, Any], seed: int, steps: int | None = None) -> Result:
-    """Train for the task's budget, and evaluate with and without the planner."""
-    task = Task.of(env)
-    steps = steps or task.training_steps
-    model, seconds = trained(
-        f"l3p-{name}-{seed}", lambda: la.L3P("MultiInputPolicy", env, seed=seed).learn(steps)
-    )
-    result = {
-        "env_steps": steps,
-        "training_seconds": seconds,
-        "landmarks": len(model.planner.landmarks),
-    }
-    for pairs in ("hard", None) if name != "single-start" else (None,):
-        result[pairs or "random"] = {
-            "planned": figures(model, model.wrap(task.make()), pairs=pairs),
-            "bare": figures(model, task.make(), pairs=pairs),
-        }
-    return result
-
-
-def random_maze(side: int, seed: int) -> Result:
+def random_maze(folder: Path, seed: int, side: int, maze_seed: int) -> Result:
     """Learn a maze that no setting was tuned on."""
-    maze = Maze.random(side, seed)
-    env = make_env(LARGE, **maze_arguments(maze))
-    sizes = {"free_cells": len(maze.free_cells), "time_limit": Task.of(env).time_limit}
-    return sizes | learn(f"random-{side}-{seed}", env, 0)
+    arguments = maze_arguments(Maze.random(side, maze_seed))
+    return train_l3p(folder, seed, LARGE, arguments=arguments, tests=PAIRS)
+
+
+def single_start(folder: Path, seed: int) -> Result:
+    """Learn the large maze with every episode starting in cell (7, 1)."""
+    arguments = {"maze_map": SINGLE_START}
+    return train_l3p(folder, seed, LARGE, arguments=arguments, tests={"random": {}})
 
 
 def blockages(count: int, midway: bool, seed: int = 0) -> list[dict[str, Any]]:
@@ -88,22 +68,41 @@ def blocked(midway: bool) -> Result:
     return result
 
 
-def stock(size: str, seed: int) -> Result:
-    """Learn one of the stock mazes."""
-    return learn(size, make_env(f"PointMaze_{size}-v3"), seed)
-
-
-JOBS = {
-    **{f"Large-{seed}": partial(stock, "Large", seed) for seed in range(3)},
-    **{size: partial(stock, size, 0) for size in ("UMaze", "Medium")},
-    **{f"random-{side}-{seed}": partial(random_maze, side, seed) for side, seed in RANDOM_MAZES},
-    **{
-        f"single-start-{seed}": lambda seed=seed: learn("single-start", single_start(), seed)
-        for seed in range(2)
-    },
-    "blocked-from-start": partial(blocked, False),
-    "blocked-midway": partial(blocked, True),
+MAZES = [
+    *(
+        Job(size, "L3P", seed, train_l3p, {"env": f"PointMaze_{size}-v3", "tests": PAIRS})
+        for size, seeds in (("Large", 3), ("Medium", 1), ("UMaze", 1))
+        for seed in range(seeds)
+    ),
+    *(
+        Job(
+            f"Random maze {at}, {side} x {side}",
+            "L3P",
+            0,
+            random_maze,
+            {"side": side, "maze_seed": at},
+        )
+        for at, side in enumerate((9, 11, 13, 15, 15), 1)
+    ),
+    *(Job("Large, always from (7, 1)", "L3P", seed, single_start) for seed in range(2)),
+]
+GATES = [
+    Job(task, "L3P", 0, blocked, {"midway": midway})
+    for task, midway in (("Closed from the start", False), ("Closed midway", True))
+]
+COLUMNS = {
+    "Random pairs": "random.planned.success",
+    "Without the planner": "random.bare.success",
+    "Hard pairs": "hard.planned.success",
+    "Hard, without": "hard.bare.success",
+    "Env steps": "env_steps",
+    "CPU seconds": "training_seconds",
+}
+GATE_COLUMNS = {
+    "Success": "memory.success",
+    "Steps to the goal": "memory.steps",
+    "Without the memory of failures": "no_memory.success",
 }
 
-if __name__ == "__main__":
-    run("l3p_mazes", JOBS)
+JOBS, PAGE = MAZES + GATES, RESULTS_PAGE
+REPORTS = [Table("mazes", MAZES, COLUMNS), Table("gates", GATES, GATE_COLUMNS)]

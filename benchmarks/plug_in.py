@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from clap_mazes import clap
-from harness import LARGE, RUNS, Result, figures, run
-from l3p_mazes import single_start
+from common import LARGE, RESULTS_PAGE, SHARED
+from l3p_mazes import SINGLE_START
 from sb3_contrib import TQC
 from sb3_contrib.common.wrappers import TimeFeatureWrapper
 from stable_baselines3.common.env_util import make_vec_env
@@ -16,12 +16,15 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import latent_agents as la
 from latent_agents.agents.sb3_zip import load_sb3_zip
+from latent_agents.bench import Job, Table
+from latent_agents.bench.suite import Result
+from latent_agents.bench.work import figures
 from latent_agents.envs.access import make_env
 from latent_agents.envs.controllers import StraightController
 from latent_agents.envs.task import Task
 from latent_agents.wrappers import AsGoalEnv, GoalBridgeWrapper, LandmarkSubgoalWrapper
 
-STOCK = RUNS / "stock"
+STOCK = SHARED / "stock"
 
 
 class Steering:
@@ -52,7 +55,7 @@ def fit(agent: Any, env: Any, **options: Any) -> tuple[Any, Result]:
     """Fit a planner, and return it with what that took."""
     start = time.process_time()
     planner = la.LandmarkPlanner.from_agent(agent, env, seed=0, **options)
-    seconds = round(time.process_time() - start, 1)
+    seconds = round(time.process_time() - start)
     return planner, {"fit_seconds": seconds, "env_steps": planner.report.env_steps}
 
 
@@ -116,20 +119,37 @@ def ogbench_giant() -> Result:
     }
 
 
-JOBS = {
-    **{name: partial(stock, name) for name in ("sac", "td3", "ddpg", "ppo")},
-    "ddpg-critic": partial(stock, "ddpg", reachability="critic"),
-    "sac-bridge": bridge,
-    "tqc-zoo": zoo,
-    "ogbench": ogbench_giant,
-    "single-start": lambda: compare(stock_agent("sac"), single_start, None, steps=600_000),
-    "open-maze": lambda: compare(
-        StraightController(), partial(make_env, "PointMaze_Open-v3"), None
-    ),
-    "fetch-reach": lambda: compare(
-        Steering(20, 4), partial(make_env, "FetchReach-v4"), None, steps=20_000
-    ),
-}
+def single_start() -> Result:
+    """Fit from one start cell, and go to random goals."""
+    make = partial(make_env, LARGE, maze_map=SINGLE_START)
+    return compare(stock_agent("sac"), make, None, steps=600_000)
 
-if __name__ == "__main__":
-    run("plug_in", JOBS)
+
+def easy(env: str, **options: Any) -> Result:
+    """Plan where steering straight succeeds already."""
+    agent = Steering(20, 4) if env.startswith("Fetch") else StraightController()
+    return compare(agent, partial(make_env, env), None, **options)
+
+
+HARD = [
+    *(
+        Job("Large", method, 0, stock, {"name": method.split()[0].lower()})
+        for method in ("SAC + HER", "TD3 + HER", "DDPG + HER", "PPO")
+    ),
+    Job("Large", "DDPG + HER, by its critic", 0, stock, {"name": "ddpg", "reachability": "critic"}),
+    Job("Large", "SAC + HER, under CLaP's bridge alone", 0, bridge),
+    Job("Large", "TQC + HER, time feature, VecNormalize", 0, zoo),
+    Job("Large, always from (7, 1)", "SAC + HER", 0, single_start),
+    Job("OGBench giant maze", "Steering straight", 0, ogbench_giant),
+]
+EASY = [
+    Job(env, "Steering straight", 0, easy, {"env": env, **options})
+    for env, options in (("PointMaze_Open-v3", {}), ("FetchReach-v4", {"steps": 20_000}))
+]
+SUCCESS = {"Planned": "planned.success", "Bare": "bare.success"}
+
+JOBS, PAGE = HARD + EASY, RESULTS_PAGE
+REPORTS = [
+    Table("hard", HARD, SUCCESS | {"Steps of fitting": "env_steps", "CPU seconds": "fit_seconds"}),
+    Table("easy", EASY, SUCCESS | {"Steps, planned": "planned.steps", "Steps, bare": "bare.steps"}),
+]

@@ -1,14 +1,16 @@
 """Ours against SORB, MSS, SGM and L3P as published, on one agent and its replay; and ablations."""
 
-import json
 import time
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-from harness import LARGE, RESULTS, Result, figures, run
-from matplotlib import pyplot
+from common import LARGE, RESULTS_PAGE, SHARED
+from filelock import FileLock
 
 import latent_agents as la
+from latent_agents.bench import Job, Table
+from latent_agents.bench.suite import Result
+from latent_agents.bench.work import figures
 from latent_agents.envs.access import make_env
 from latent_agents.envs.batching import as_vec_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
@@ -17,21 +19,20 @@ TUNING_SEED = 10_000
 THRESHOLDS = (22, 30, 38, 48, 60)
 # Half the published pools, and a third of the clean-up: each costs minutes at full size.
 SMALLER = {"sorb": {"n_landmarks": 1000}, "sgm": {"n_landmarks": 1000, "cleanup_steps": 32_000}}
-PICTURE = RESULTS.parents[1] / "docs" / "ablations.png"
-
-# For each panel: its title, the setting that it varies, and the values.
-ABLATIONS = (
-    ("Commitment", "commit", (False, True)),
-    ("Landmarks", "n_landmarks", (25, 50, 100, 200, 400)),
-    ("Temperature (0: hard minimum)", "temperature", (0.0, 1.1)),
-    ("Distance threshold, steps", "max_edge", (22, 30, 38, 48, 60, 80)),
-)
+STEPS = 200_000
 
 
 @cache
 def model() -> Any:
-    """Train the agent that all planners share. It keeps its replay, so it is not saved."""
-    return la.L3P("MultiInputPolicy", make_env(LARGE), seed=0).learn(200_000)
+    """Train the agent that all planners share. Its replay comes back from its last checkpoint."""
+    checkpoint = SHARED / "rivals.checkpoint"
+    with FileLock(SHARED / "rivals.lock"):
+        if checkpoint.exists():
+            agent = la.L3P.load(checkpoint, make_env(LARGE))
+        else:
+            agent = la.L3P("MultiInputPolicy", make_env(LARGE), seed=0)
+        remaining = STEPS - agent.num_timesteps
+        return agent.learn(remaining, reset_num_timesteps=False, checkpoint=checkpoint)
 
 
 def episodic(planner: Any, n_envs: int = 20) -> Any:
@@ -79,44 +80,48 @@ def rival(preset: str) -> Result:
     }
 
 
-def ablations() -> Result:
-    """Vary one setting at a time, from the published planner and from ours."""
-    published = json.loads((RESULTS / "rivals" / "paper.json").read_text())["result"]["max_edge"]
-    result: Result = {"default": row(model().planner)}
-    for _, setting, values in ABLATIONS:
-        for preset, base in (("paper", {"max_edge": published}), ("default", {})):
-            if (preset, setting) != ("default", "temperature"):  # Ours has no soft search.
-                planners = (
-                    model().fit_planner(preset, **(base | {setting: value})) for value in values
-                )
-                rates = [
-                    figures(model(), episodic(p, 100), pairs="hard")["success"] for p in planners
-                ]
-                result[f"{preset}/{setting}"] = rates
-    draw(result)
-    return result
+def ours(planned: bool) -> Result:
+    """Measure our default planner, or none."""
+    return row(model().planner) if planned else figures(model(), episodic(None), pairs="hard")
 
 
-def draw(result: Result) -> None:
-    """Save the four panels."""
-    figure, axes = pyplot.subplots(1, 4, figsize=(12, 3), sharey=True, layout="constrained")
-    for ax, (title, setting, values) in zip(axes, ABLATIONS, strict=True):
-        ax.axhline(result["default"]["success"], color="black", ls="--", lw=1, label="our default")
-        for preset, label in (("paper", "L3P as published, varied"), ("default", "ours, varied")):
-            if rates := result.get(f"{preset}/{setting}"):
-                ax.plot(list(map(str, values)), rates, "o-", label=label)
-        ax.set(xlabel=title, ylim=(-0.04, 1.04))
-    axes[0].set_ylabel("Success on hard pairs")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    figure.savefig(PICTURE, dpi=90)
+def ablation(setting: str, value: Any) -> Result:
+    """Vary one setting, from the published planner at its best threshold and from ours."""
+    bases: dict[str, Any] = {"paper": {"max_edge": THRESHOLDS[-1]}, "default": {}}
+    if setting == "temperature":
+        del bases["default"]  # Ours has no soft search.
+    planners = {
+        name: model().fit_planner(name, **base | {setting: value}) for name, base in bases.items()
+    }
+    return {name: figures(model(), episodic(p, 100), pairs="hard") for name, p in planners.items()}
 
 
-JOBS = {
-    "no-planner": lambda: figures(model(), episodic(None), pairs="hard"),
-    "ours": lambda: row(model().planner),
-    **{preset: partial(rival, preset) for preset in ("paper", "mss", "sorb", "sgm")},
-    "ablations": ablations,
+PUBLISHED = {"SORB": "sorb", "MSS": "mss", "SGM": "sgm", "L3P as published": "paper"}
+PLANNERS = [
+    Job("Large", "No planner", 0, ours, {"planned": False}),
+    *(Job("Large", method, 0, rival, {"preset": preset}) for method, preset in PUBLISHED.items()),
+    Job("Large", "Ours, untuned", 0, ours, {"planned": True}),
+]
+ABLATIONS = [
+    Job("Large", label.format(value), 0, ablation, {"setting": setting, "value": value})
+    for label, setting, values in (
+        ("No commitment", "commit", [False]),
+        ("Hard minimum", "temperature", [0.0]),
+        ("{} landmarks", "n_landmarks", [25, 100, 400]),
+        ("Threshold of {} steps", "max_edge", [22, 38, 48, 80]),
+    )
+    for value in values
+]
+COLUMNS = {
+    "Success": "success",
+    "Steps to the goal": "steps",
+    "Threshold": "max_edge",
+    "Nodes": "nodes",
+    "Microseconds a step": "microseconds",
 }
 
-if __name__ == "__main__":
-    run("rivals", JOBS)
+JOBS, PAGE = PLANNERS + ABLATIONS, RESULTS_PAGE
+REPORTS = [
+    Table("planners", PLANNERS, COLUMNS),
+    Table("ablations", ABLATIONS, {"L3P as published": "paper.success", "Ours": "default.success"}),
+]

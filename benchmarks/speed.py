@@ -1,126 +1,215 @@
-"""Our speed beside each peer's, measured in turns in one process. Run it on an idle machine.
+"""Our speed beside each peer's, measured in turns on one thread. Run it on an idle machine.
 
-python benchmarks/speed.py [updates] [video] [rollout] [vector] [evaluation]
+    python benchmarks/speed.py [RACE ...] [--peers PYTHON] [--device cuda]
+
+The transformer race needs the Python of a venv that has torch, d3rlpy and transformers.
 """
 
+import argparse
+import itertools
+import json
 import statistics
-import sys
+import subprocess
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from harness import LARGE
+from common import LARGE
 from stable_baselines3 import DDPG, SAC, HerReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
+from transformer_peers import ACTION, EPISODES, LENGTH, STATE
 
 import latent_agents as la
+from latent_agents.agents.l3p.config import L3P_PLANNERS
+from latent_agents.data.episodes import Episodes
 from latent_agents.envs.access import make_env
 from latent_agents.envs.batching import as_vec_env
+from latent_agents.envs.task import Task
+from latent_agents.landmarks.graph import LandmarkGraph
+from latent_agents.landmarks.guide import start_follower
 from latent_agents.training.update import has_bf16
 from latent_agents.video import gl
-from latent_agents.wrappers import LandmarkSubgoalWrapper, RecordPlanVideo
+from latent_agents.wrappers import RecordPlanVideo
 
 SHIPPED = "l3p/pointmaze-large"
+PRECISIONS = ("fp32", "bf16") if has_bf16() else ("fp32",)
+Work = Callable[[], Any]
 
 
-def race(
-    name: str, count: int, ours: Callable[[], Any], peer: Callable[[], Any], turns: int = 5
-) -> None:
-    """Print both median rates, for work of ``count`` units, and their ratio."""
-    seconds: dict[Any, list[float]] = {ours: [], peer: []}
+def race(name: str, count: int, ours: Work, *peers: Work, turns: int = 5) -> None:
+    """Print our median rate for work of ``count`` units, each peer's, and the worst ratio."""
+    seconds: dict[Work, list[float]] = {work: [] for work in (ours, *peers)}
     for _ in range(turns):
         for work, times in seconds.items():
             start = time.perf_counter()
             work()
             times.append(time.perf_counter() - start)
-    mine, theirs = (count / statistics.median(times) for times in seconds.values())
-    print(
-        f"{name:<58} ours {mine:8.1f}/s   peer {theirs:8.1f}/s   {mine / theirs:5.2f}x", flush=True
-    )
+    mine, *theirs = (count / statistics.median(times) for times in seconds.values())
+    rates = ", ".join(f"{rate:.1f}" for rate in theirs)
+    print(f"{name:<56} ours {mine:8.1f}/s   peer {rates}/s   {mine / max(theirs):.2f}x", flush=True)
 
 
-def updates() -> None:
-    """L3P's updates, those of V and the auto-encoder included, against stock DDPG with HER."""
-    for width in (64, 256):
-        layers, filled = [width] * 3, 51_200
+def training(options: Any) -> None:
+    """L3P against stock DDPG with HER: 16 envs, and an update of 256 for each 16 steps."""
+    filled, steps = 12_800, 12_800
+    for width, precision in itertools.product((64, 256), PRECISIONS):
+        layers, shared = [width] * 3, {"learning_starts": filled, "device": options.device}
         stock = DDPG(
             "MultiInputPolicy",
-            as_vec_env(make_env(LARGE), 16),
+            DummyVecEnv([partial(make_env, LARGE)] * 16),
             replay_buffer_class=HerReplayBuffer,
-            learning_starts=filled,
             policy_kwargs={"net_arch": layers},
-        ).learn(filled)
-        for precision in ("fp32", "bf16") if has_bf16() else ("fp32",):
-            settings = {
-                "net_arch": tuple(layers),
-                "learning_starts": filled,
-                "precision": precision,
-            }
-            ours = la.L3P("MultiInputPolicy", make_env(LARGE), seed=0, **settings).learn(
-                filled + 1000
-            )
-            name = f"Updates, 3 x {width}, batch 256, {precision}"
-            race(name, 160, partial(ours.train, 160), partial(stock.train, 160, 256))
+            **shared,
+        )
+        settings = {"net_arch": tuple(layers), "precision": precision, **shared}
+        ours = la.L3P("MultiInputPolicy", make_env(LARGE), seed=0, **settings)
+        agents = [agent.learn(filled + 160) for agent in (ours, stock)]
+        learning = (partial(agent.learn, steps, reset_num_timesteps=False) for agent in agents)
+        sizes = f"3 x {width}, {precision}"
+        race(f"Env steps of training, {sizes}", steps, *learning, turns=3)
+        race(f"Updates alone, {sizes}", 100, *(partial(agent.train, 100, 256) for agent in agents))
 
 
-def _roll(agent: Any, env: gym.Env[Any, Any], steps: int) -> None:
-    observation, _ = env.reset(seed=0, options={"reset_cell": (7, 1), "goal_cell": (7, 4)})
-    for _ in range(steps):
-        observation = env.step(agent.predict(observation, deterministic=True)[0])[0]
+class _Stop(Exception):
+    """Leaves ``learn`` without its closing work."""
 
 
-def video() -> None:
-    """Whole clips, encoding included, against Gymnasium's ``RecordVideo``."""
+class _Every(BaseCallback):
+    """Calls a function each time that so many more steps have been taken."""
+
+    def __init__(self, steps: int, function: Work) -> None:
+        super().__init__()
+        self._steps, self._function = steps, function
+
+    def _on_step(self) -> bool:
+        if self.n_calls * self.model.n_envs % self._steps == 0:
+            self._function()
+        return True
+
+
+def _seconds_to_solve(limit: float, **settings: Any) -> tuple[float, int, float]:
+    """Return the seconds and steps of training until 0.95 or the limit, and the best success."""
+    model, spent, best = la.L3P("MultiInputPolicy", make_env(LARGE), seed=0, **settings), 0.0, 0.0
+
+    def check() -> None:
+        nonlocal spent, best, start
+        spent += time.process_time() - start
+        if model.has_planner:
+            env = model.wrap(make_env(LARGE, continuing_task=False))
+            best = max(best, la.evaluate(model, env, pairs="hard").success_rate)
+        if best >= 0.95 or spent >= limit:
+            raise _Stop
+        start = time.process_time()
+
+    start = time.process_time()
+    with suppress(_Stop):
+        model.learn(10**9, _Every(6_400, check))
+    return spent, model.num_timesteps, best
+
+
+def solving(options: Any) -> None:
+    """CPU seconds to 0.95 on hard pairs. The paper's recipe gets ten times as long as ours."""
+    ours = _seconds_to_solve(np.inf, device=options.device)
+    print("Ours: {:.0f} s, {} steps, success {}".format(*ours), flush=True)
+    # Its threshold is the best one in rivals.py, and its other step counts are our defaults'.
+    planner = replace(L3P_PLANNERS["paper"], max_edge=60, local_horizon=30)
+    adapted = {"preset": "paper", "planner": planner, "window": 60, "refit_every": 800}
+    paper = _seconds_to_solve(10 * ours[0], device=options.device, **adapted)
+    verdict = f"{paper[0] / ours[0]:.1f}x" if paper[2] >= 0.95 else "not reached"
+    print("The paper's: {:.0f} s, {} steps, best success {}:".format(*paper), verdict)
+
+
+def _random_episodes() -> Episodes:
+    rng = np.random.default_rng(0)
+    records = (
+        SimpleNamespace(
+            id=index,
+            observations=rng.random((LENGTH + 1, STATE)),
+            actions=rng.random((LENGTH, ACTION)),
+            rewards=rng.random(LENGTH),
+            terminations=[False],
+        )
+        for index in range(EPISODES)
+    )
+    boxes = (gym.spaces.Box(-1, 1, (size,)) for size in (STATE, ACTION))
+    return Episodes.join(records, Task(*boxes))
+
+
+def transformer(options: Any) -> None:
+    """The original three tokens a step, with dropout, against d3rlpy and then Hugging Face."""
+    command = [options.peers, Path(__file__).with_name("transformer_peers.py")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+    def ask(*request: Any) -> None:
+        print(json.dumps([*request, options.device]), file=server.stdin, flush=True)
+        if server.stdout.readline() != "done\n":
+            raise RuntimeError(f"{options.peers} cannot run the peers.")
+
+    def act(model: Any, count: int) -> None:
+        seen, state = {"observation": np.zeros(STATE), "return_to_go": np.ones(1)}, None
+        for step in range(count):
+            state = model.predict(seen | {"timestep": np.array([step])}, state)[1]
+
+    cases = ((2, 64, 5, 200), (3, 128, 20, 30))
+    with subprocess.Popen(command, **pipes) as server:
+        for (layers, width, context, updates), precision in itertools.product(cases, PRECISIONS):
+            shape = {"layers": layers, "width": width, "feedforward": 4 * width, "context": context}
+            settings = {"preset": "paper", "precision": precision, "device": options.device}
+            model = la.DecisionTransformer(_random_episodes(), **shape, **settings)
+            sizes, name = (layers, width, context, 64), f"{layers} x {width}, context {context}"
+            for label, verb, count, ours in (
+                (f"Transformer updates, {name}, {precision}", "update", updates, model.learn),
+                (f"Transformer actions, {name}", "act", 300, partial(act, model)),
+            ):
+                peers = [partial(ask, peer, sizes, verb) for peer in ("d3rlpy", "Hugging Face")]
+                for peer in peers:
+                    peer(2)
+                race(label, count, *(partial(work, count) for work in (ours, *peers)), turns=3)
+
+
+def video(options: Any) -> None:
+    """Whole clips of 200 steps, encoding included, against Gymnasium's ``RecordVideo``."""
     gl.working_backend()
-    agent, steps = la.load(SHIPPED), 200
 
-    def ours(size: int, effects: bool) -> None:
-        with RecordPlanVideo(
-            agent.wrap(make_env(LARGE)), folder, size=size, effects=effects
-        ) as env:
-            _roll(agent, env, steps)
+    def roll(agent: Any, env: gym.Env[Any, Any]) -> None:
+        with env:
+            observation, state = env.reset(seed=0)[0], None
+            for _ in range(200):
+                action, state = agent.predict(observation, state, deterministic=True)
+                observation = env.step(action)[0]
 
-    def peer(size: int, effects: bool) -> None:
-        env = make_env(LARGE, render_mode="rgb_array", width=size, height=size)
-        if not effects:
-            model = env.unwrapped.model
-            model.vis.quality.shadowsize = model.vis.quality.offsamples = model.mat_reflectance[
-                :
-            ] = 0
-        with gym.wrappers.RecordVideo(
-            env, tempfile.mkdtemp(dir=folder) + "/clips", lambda _: True
-        ) as env:
-            _roll(agent, env, steps)
+    def ours(agent: Any, size: int) -> None:
+        env = agent.wrap(agent.task.make(max_episode_steps=200))
+        roll(agent, RecordPlanVideo(env, folder, size=size))
 
+    def peer(agent: Any, size: int) -> None:
+        screen = {"render_mode": "rgb_array", "width": size, "height": size}
+        env = agent.wrap(agent.task.make(max_episode_steps=200, **screen))
+        clips = tempfile.mkdtemp(dir=folder) + "/clips"
+        roll(agent, gym.wrappers.RecordVideo(env, clips, lambda _: True))
+
+    bodies = (SHIPPED, "l3p/antmaze-large", "l3p/fetch-pick-and-place", "clap/door-expert")
     with tempfile.TemporaryDirectory() as folder:
-        for size in (240, 480):
-            race(
-                f"Video frames, {size} px, defaults",
-                steps,
-                partial(ours, size, False),
-                partial(peer, size, True),
-                3,
-            )
-        for effects in (False, True):
-            name = f"Video frames, 480 px, effects {'on' if effects else 'off'} in both"
-            race(name, steps, partial(ours, 480, effects), partial(peer, 480, effects), 3)
+        for name, size in itertools.product(bodies, (240, 480)):
+            both = (partial(film, la.load(name), size) for film in (ours, peer))
+            race(f"Video frames, {name}, {size} px", 200, *both, turns=1)
 
 
-def rollout() -> None:
+def rollout(options: Any) -> None:
     """A stock SB3 agent's steps under the wrapper, against its bare steps."""
-    agent, bare = SAC("MultiInputPolicy", make_env(LARGE), buffer_size=1), make_env(LARGE)
-    driver, wrapped = la.load(SHIPPED), LandmarkSubgoalWrapper(make_env(LARGE), SHIPPED)
-    observation, _ = wrapped.reset(seed=0, options={"reset_cell": (7, 1), "goal_cell": (7, 4)})
-    actions = []
-    for _ in range(400):  # The untrained agent is timed, but a good one's actions move the ball.
-        actions.append(driver.predict(observation)[0])
-        observation = wrapped.step(actions[-1])[0]
 
     def roll(env: gym.Env[Any, Any]) -> None:
         observation, _ = env.reset(seed=0, options={"reset_cell": (7, 1), "goal_cell": (7, 4)})
@@ -128,59 +217,90 @@ def rollout() -> None:
             agent.predict(observation, deterministic=True)
             observation = env.step(action)[0]
 
-    race(
-        "Steps of SAC under the wrapper, against bare",
-        400,
-        partial(roll, wrapped),
-        partial(roll, bare),
-        15,
-    )
+    for driver in map(la.load, (SHIPPED, "l3p/antmaze-large")):
+        bare, wrapped = driver.task.make(), driver.wrap(driver.task.make())
+        agent, actions = SAC("MultiInputPolicy", bare, buffer_size=1, device="cpu"), []
+        observation, _ = wrapped.reset(seed=0, options={"reset_cell": (7, 1), "goal_cell": (7, 4)})
+        for _ in range(400):  # The untrained agent is timed, but a good one's actions are taken.
+            actions.append(driver.predict(observation)[0])
+            observation = wrapped.step(actions[-1])[0]
+        name = f"Steps of SAC, wrapped against bare, {driver.task.name}"
+        race(name, 400, partial(roll, wrapped), partial(roll, bare), turns=15)
 
 
-def vector() -> None:
+def vector(options: Any) -> None:
     """Planning alone for 64 envs in one batch, against 64 batches of one."""
-    agent = la.load(SHIPPED)
-    envs = as_vec_env(make_env(LARGE), 64)
-    guided = la.wrappers.VecLandmarkSubgoalWrapper(envs, agent.planner)
-    guided.seed(0)
-    observation, seen = guided.reset(), []
-    for _ in range(200):
-        observation, _, _, infos = guided.step(agent.predict(observation)[0])
-        seen.append(
-            (observation | {"desired_goal": np.array([i["task_goal"] for i in infos])}, infos)
-        )
-    infos = [{"success": False}] * 64
+    rows, unsolved = np.arange(64), [{"success": False}] * 64
 
     def batched() -> None:
-        rows = np.arange(64)
         guided._relay.guide.reset(rows, [0] * 64)
-        for observation, _ in seen:
-            guided._relay(rows, observation, np.zeros(64), infos)
-
-    singles = [agent.wrap(envs.template) for _ in range(64)]
+        for observation in seen:
+            guided._relay(rows, observation, np.zeros(64), unsolved)
 
     def one_by_one() -> None:
         for row, env in enumerate(singles):
-            env._relay.guide.reset(np.zeros(1, int), [0])
-            for observation, _ in seen:
-                env._rewrite({key: part[row] for key, part in observation.items()}, 0.0, infos[0])
+            env._relay.guide.reset(rows[:1], [0])
+            for observation in seen:
+                env._rewrite({key: part[row] for key, part in observation.items()}, 0, unsolved[0])
 
-    race("Planning steps, 64 envs, against 64 single wrappers", 200 * 64, batched, one_by_one, 3)
+    for agent in map(la.load, (SHIPPED, "l3p/antmaze-large")):
+        guided, seen = agent.wrap(as_vec_env(agent.task.make(), 64)), []
+        guided.seed(0)
+        observation = guided.reset()
+        for _ in range(200):
+            observation, _, _, infos = guided.step(agent.predict(observation)[0])
+            seen.append(observation | {"desired_goal": np.array([i["task_goal"] for i in infos])})
+        env = agent.task.make()
+        singles = [agent.wrap(env) for _ in rows]
+        race(f"Planning steps, 64 envs, {agent.task.name}", 200 * 64, batched, one_by_one, turns=3)
 
 
-def evaluation() -> None:
+def evaluation(options: Any) -> None:
     """100 Maze2D episodes, against SB3's ``evaluate_policy`` on a ``DummyVecEnv`` of 100."""
-    agent = la.load("clap/maze2d-umaze")
-    env = agent.wrap(agent.task.make())
-    envs = DummyVecEnv([lambda: agent.wrap(agent.task.make())] * 100)
-    ours, peer = (
-        partial(la.evaluate, agent, env, 100),
-        partial(evaluate_policy, agent, envs, 100, warn=False),
-    )
-    race("Episodes of CLaP on the U-maze", 100, ours, peer, 1)
+    for size in ("umaze", "large"):
+        agent = la.load(f"clap/maze2d-{size}")
+        envs = DummyVecEnv([lambda agent=agent: agent.wrap(agent.task.make())] * 100)
+        ours = partial(la.evaluate, agent, agent.wrap(agent.task.make()), 100)
+        peer = partial(evaluate_policy, agent, envs, 100, warn=False)
+        race(f"Episodes of CLaP, {size}", 100, ours, peer, turns=1)
 
+
+def scaling(options: Any) -> None:
+    """The time to plan for a new goal, and the memory to build and search ever larger graphs."""
+    base, rng = la.load(SHIPPED).planner.graph, np.random.default_rng(0)
+    for count in (200, 500, 1000, 2000, 4000):
+        side = base.spacing * base.stride * count**0.5  # An open square, as densely covered.
+        landmarks, starts = (rng.random((size, 2)) * side for size in (count, 50_000))
+        moves = np.stack([starts, starts + rng.normal(0, base.spacing, starts.shape) * base.stride])
+        tracemalloc.start()
+        graph = LandmarkGraph.connect(base.config, base.reachability, landmarks, moves)
+        follower, seconds = start_follower(graph, 1), []
+        for turn, (start, goal) in enumerate(rng.random((200, 2, 1, 2)) * side):
+            if turn == 10:
+                peak = tracemalloc.get_traced_memory()[1]
+                tracemalloc.stop()
+            began = time.perf_counter()
+            follower.reset(np.zeros(1, int), [0])
+            follower.subgoals(np.zeros(1, int), {"achieved_goal": start, "desired_goal": goal})
+            seconds.append(time.perf_counter() - began)
+        milliseconds = 1e3 * statistics.median(seconds)
+        print(
+            f"{count:5} landmarks: {milliseconds:.2f} ms a new goal, {peak / 1e6:.0f} MB of arrays"
+        )
+    print(f"Peak memory of the process: {getrusage(RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
+
+
+RACES = {
+    work.__name__: work
+    for work in (scaling, training, solving, transformer, evaluation, rollout, vector, video)
+}
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("races", nargs="*", help=f"Among {', '.join(RACES)}. By default, all.")
+    parser.add_argument("--peers", default="runs/peers/bin/python")
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args()
     torch.set_num_threads(1)
-    for race_name in sys.argv[1:] or ("updates", "video", "rollout", "vector", "evaluation"):
-        globals()[race_name]()
+    for race_name in arguments.races or RACES:
+        RACES[race_name](arguments)

@@ -4,10 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from latent_agents.arrays import Array
+
+
+def ending_when_lost(envs: VecEnv, is_lost: Callable[[Array], Array]) -> VecEnv:
+    """Add ``VecEndWhenLost``, unless a ``VecEnv`` wrapper would be misled by a reset beneath it."""
+    layer = envs
+    while isinstance(layer, VecMonitor):
+        layer = layer.venv
+    return envs if isinstance(layer, VecEnvWrapper) else VecEndWhenLost(envs, is_lost)
 
 
 class VecEndWhenLost(VecEnvWrapper):

@@ -1,6 +1,6 @@
 """Telling whether a goal is reached, whichever way an env pays or reports it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,21 @@ Reached = Callable[[Array, Array], Array]
 """Maps achieved and desired goals, each ``(n, goal_size)``, to ``n`` booleans."""
 
 
-def reported_success(info: Mapping[str, Any]) -> Any:
-    """Return an info's success flag under either of its usual names, or ``None``."""
-    return info.get("is_success", info.get("success"))
+def success_flags(
+    infos: Sequence[Mapping[str, Any]],
+    arrival: Callable[[], Reached | None] = lambda: None,
+    goals: Callable[[], Sequence[Array]] = tuple,
+) -> list[Any]:
+    """Return each info's success flag, under either usual name, or ``None`` if it is unknown.
+
+    Some envs report none, or only on the last step. Only then are ``arrival`` and ``goals`` asked
+    for the test of arrival, and the achieved and desired goals to put to it.
+    """
+    flags = [info.get("is_success", info.get("success")) for info in infos]
+    if None in flags and (reached := arrival()):
+        found = reached(*goals())
+        flags = [own if flag is None else flag for flag, own in zip(flags, found, strict=True)]
+    return flags
 
 
 def goal_rewards(env: AnyEnv, achieved: Array, desired: Array) -> Array:

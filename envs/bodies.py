@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
+from latent_agents.envs.task import GOAL_KEYS, Task
 
 
 class View(NamedTuple):
@@ -34,11 +35,29 @@ class Body(nn.Module, ABC):
 
     Attributes:
         size: The number of a view's inputs.
-        state_sizes: The observations that it can read.
+        state_size: The numbers of an observation that it reads. Any after them are ignored.
+        action_size: The numbers in an action.
     """
 
     size: ClassVar[int]
-    state_sizes: ClassVar[tuple[int, ...]]
+    state_size: ClassVar[int]
+    action_size: ClassVar[int]
+
+    @classmethod
+    def require_fits(cls, task: Task) -> None:
+        """Raise unless the task's spaces are this robot's."""
+        shape = task.shapes["observation"] or ()
+        if not (
+            task.shapes.keys() == set(GOAL_KEYS)
+            and len(shape) == 1
+            and shape[0] >= cls.state_size
+            and task.action_space.shape == (cls.action_size,)
+        ):
+            raise ValueError(
+                f"The {cls.__name__} body reads {cls.state_size} numbers under 'observation' and "
+                f"makes {cls.action_size} of an action, but {task.name} has {task.shapes} and "
+                f"{task.action_space}. Drop the wrappers that change these, or pass body=None."
+            )
 
     @abstractmethod
     def view(self, states: Tensor, offsets: Tensor) -> View:
@@ -62,9 +81,12 @@ class Ant(Body):
     """The ant, turned and mirrored so that its goal lies in the first eighth of a circle.
 
     It has the eight symmetries of a square, so one gait serves every heading and direction.
+
+    Attributes:
+        power: The share of its motors' range that it uses. With more, it leaps and flips over.
     """
 
-    size, state_sizes = 32, (27, 105)
+    size, state_size, action_size = 32, 27, 8
     power: ClassVar[float] = 0.5
 
     _LEGS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])  # In the order of the joints.
@@ -89,7 +111,7 @@ class Ant(Body):
 
     def view(self, states: Tensor, offsets: Tensor) -> View:
         """Read ``(n, state_size)`` states, and the offsets from achieved to desired goals."""
-        height, pose, angles, velocity, spin, speeds = states[:, :27].split([1, 4, 8, 3, 3, 8], 1)
+        height, pose, angles, velocity, spin, speeds = states.split([1, 4, 8, 3, 3, 8], 1)
         axes = ((pose[:, :, None] * pose[:, None]).flatten(1) @ self._rotation).view(-1, 3, 3)
         goal = (offsets[:, :, None] * axes[:, :2]).sum(1)
         distance = torch.linalg.vector_norm(offsets, dim=1, keepdim=True)
@@ -102,8 +124,8 @@ class Ant(Body):
 
     @staticmethod
     def is_lost(states: Array) -> Array:
-        """Say which ants lean by more than 50 degrees, which is how every flip begins."""
-        return 1 - 2 * np.square(states[:, 2:4]).sum(axis=1) < np.cos(np.radians(50))
+        """Say which ants lean by more than 32 degrees, which is how every flip begins."""
+        return 1 - 2 * np.square(states[:, 2:4]).sum(axis=1) < np.cos(np.radians(32))
 
     def to_env(self, actions: Tensor, frames: Tensor) -> Tensor:
         """Map actions chosen in a view to the env's. Both lie within [-1, 1]."""
@@ -125,15 +147,15 @@ class Ant(Body):
 
 
 class StrongAnt(Ant):
-    """Gymnasium's ant, which flips over in most episodes unless its motors are held back."""
+    """Gymnasium's ant, whose motors are five times as strong."""
 
-    power = 0.2
+    power = 0.1
 
 
 class Gripper(Body):
     """Fetch and its cube: relative positions, each also magnified where a grasp is decided."""
 
-    size, state_sizes = 35, (25,)
+    size, state_size, action_size = 35, 25, 4
 
     _TABLE = (1.34, 0.75, 0.425)  # Where a cube rests beneath the gripper's start.
 
@@ -148,9 +170,13 @@ class Gripper(Body):
         )
         coarse = torch.cat([grip - self._table, gap, offsets, spin], 1) / 0.12
         height = cube[:, 2:] - self._table[2]
-        fine = torch.cat([gap, offsets / 2, height, fingers - 0.025, slip, speed, closing], 1) / 0.025
+        fine = (
+            torch.cat([gap, offsets / 2, height, fingers - 0.025, slip, speed, closing], 1) / 0.025
+        )
         quarter_turns = 4 * angles  # A cube looks the same after each.
-        inputs = torch.cat([coarse.clamp(-4, 4), 1.5 * fine.tanh(), quarter_turns.sin(), quarter_turns.cos()], 1)
+        inputs = torch.cat(
+            [coarse.clamp(-4, 4), 1.5 * fine.tanh(), quarter_turns.sin(), quarter_turns.cos()], 1
+        )
         reach, carry = (torch.linalg.vector_norm(v, dim=1, keepdim=True) for v in (gap, offsets))
         detours = reach * (carry / 0.05).clamp(max=1)  # A cube at its goal needs no grasp.
         return View(inputs, torch.zeros_like(reach, dtype=torch.long), detours)
@@ -161,7 +187,7 @@ class Gripper(Body):
         return states[:, 5] < 0.35
 
 
-BODIES: dict[str, type[Body]] = {"ant": Ant, "strong ant": StrongAnt, "gripper": Gripper}
+BODIES: dict[str, type[Body]] = {"ant": Ant, "strong-ant": StrongAnt, "gripper": Gripper}
 """The bodies that a preset or a file may name."""
 
 

@@ -33,7 +33,9 @@ class TaskPreset:
         success_radius: The task's own rule, which a dense reward does not reveal.
         judged_at_end: Whether success means being there at the last step, or at any.
         steps_for_success: How many steps of an episode must be successes, if not the last.
-        steps_per_cell: L3P's budget of env steps for each free cell of a maze.
+        online_recipe: The name of the L3P settings that suit the task.
+        training_steps: L3P's budget of env steps.
+        steps_per_cell: What each free cell of a maze adds to that.
         goals_are_places: Whether a goal is a point of the scene, which videos can mark.
         camera: Attributes of the ``MjvCamera`` that films the task.
         d4rl: The scoring rules, if the task follows D4RL's.
@@ -46,7 +48,9 @@ class TaskPreset:
     success_radius: float | None = None
     judged_at_end: bool = False
     steps_for_success: int = 1
-    steps_per_cell: float | None = None
+    online_recipe: str = "default"
+    training_steps: int = 200_000
+    steps_per_cell: float = 0
     goals_are_places: bool = False
     camera: dict[str, Any] | None = None
     d4rl: D4RLRules | None = None
@@ -98,6 +102,18 @@ def _adroit(task: str) -> TaskPreset:
     )
 
 
+_ANT = TaskPreset(
+    "ant maze", 20, 0.4, 0.45, online_recipe="ant", training_steps=160_000, steps_per_cell=4000
+)
+_FETCH = TaskPreset(
+    "Fetch",
+    reward_radius=0.04,
+    success_radius=0.05,
+    judged_at_end=True,
+    training_steps=30_000,
+    goals_are_places=True,
+)
+
 _PRESETS = {
     **{f"AdroitHand{task}.*": _adroit(task) for task in _ADROIT_CAMERAS},
     **{
@@ -105,15 +121,17 @@ _PRESETS = {
         for name, rules in ADROIT.items()
     },
     r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskPreset(
-        "point maze", 30, 0.3, 0.45, steps_per_cell=200_000 / 46
+        "point maze", 30, 0.3, 0.45, training_steps=0, steps_per_cell=200_000 / 46
     ),
     **{
         f"LatentAgents/Maze2D-{size}-v0": TaskPreset("Maze2D", 30, 0.3, 0.5, d4rl=rules)
         for size, rules in MAZE2D.items()
     },
-    r"AntMaze_.*|LatentAgents/AntMaze-.*": TaskPreset("ant maze", 20, 0.4, 0.45),
-    r"(LatentAgents/)?Fetch.*": TaskPreset(
-        "Fetch", 15, 0.04, 0.05, judged_at_end=True, goals_are_places=True
+    r"LatentAgents/AntMaze-.*": _ANT,
+    r"AntMaze_.*": replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=240_000),
+    r"FetchReach.*": _FETCH,
+    r"(LatentAgents/)?Fetch.*": replace(
+        _FETCH, leg_steps=15, online_recipe="gripper", training_steps=160_000
     ),
 }
 

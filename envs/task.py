@@ -73,10 +73,9 @@ class Task:
 
     @property
     def training_steps(self) -> int:
-        """L3P's budget: 200,000 env steps, or in a point maze that many for each 46 free cells."""
-        if self.maze is None or self.preset.steps_per_cell is None:
-            return 200_000
-        return max(20_000, round(self.preset.steps_per_cell * len(self.maze.free_cells)))
+        """L3P's budget of env steps, which grows with a maze."""
+        cells = len(self.maze.free_cells) if self.maze else 0
+        return max(20_000, round(self.preset.training_steps + self.preset.steps_per_cell * cells))
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...] | None]:

@@ -17,6 +17,8 @@ _HOMES = {
     "BridgePlanner": "bridge.planner",
     "CLaP": "agents.clap.algorithm",
     "CLaPConfig": "agents.clap.config",
+    "CQL": "agents.cql.algorithm",
+    "CQLConfig": "agents.cql.config",
     "DecisionTransformer": "agents.decision_transformer.algorithm",
     "L3P": "agents.l3p.algorithm",
     "L3PConfig": "agents.l3p.config",

@@ -1,8 +1,8 @@
 """Seeded, batched evaluation of any agent that has SB3's ``predict``."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from functools import cache
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,10 +12,10 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_no
 
 from latent_agents.arrays import Array
 from latent_agents.envs.access import EnvSource, attribute, wrapper_names
-from latent_agents.envs.arrival import infer_arrival, reported_success
+from latent_agents.envs.arrival import infer_arrival, success_flags
 from latent_agents.envs.batching import borrowed
 from latent_agents.envs.normalization import Normalized, frozen_statistics, with_statistics
-from latent_agents.envs.presets import TaskPreset
+from latent_agents.envs.presets import D4RLRules
 from latent_agents.envs.task import Task
 
 MAX_BATCH = 256
@@ -24,7 +24,10 @@ MAX_EPISODE_STEPS = 100_000
 
 @dataclass(frozen=True)
 class EpisodeRecord:
-    """One evaluated episode. ``steps_to_goal`` is ``None`` if the goal was never reached."""
+    """One evaluated episode. ``steps_to_goal`` is ``None`` if the goal was never reached.
+
+    ``success`` and ``score`` follow the same rules as those of the whole ``Evaluation``.
+    """
 
     seed: int
     options: dict[str, Any]
@@ -34,6 +37,8 @@ class EpisodeRecord:
     steps_at_goal: int
     at_end: bool
     subgoal_steps: int
+    success: bool
+    score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ def evaluate(
     d4rl = task.preset.d4rl
     by_d4rl_rules = d4rl is not None and task.time_limit == d4rl.horizon and not any(resets)
     by_d4rl_rules &= not any("Reward" in name for name in wrappers)
-    return _summarize(records, task.preset, by_d4rl_rules)
+    return _summarize(records, d4rl if by_d4rl_rules else None)
 
 
 def _landmarks_of(batch: VecEnv) -> Array | None:
@@ -155,6 +160,7 @@ def _run_together(
         running &= ~dones
         if not running.any():
             break
+    succeeded = at_end if task.preset.judged_at_end else successes >= task.preset.steps_for_success
     return [
         EpisodeRecord(
             seed + row,
@@ -165,6 +171,7 @@ def _run_together(
             int(successes[row]),
             bool(at_end[row]),
             int(subgoal_steps[row]),
+            bool(succeeded[row]),
         )
         for row, options in enumerate(resets)
     ]
@@ -178,13 +185,9 @@ def _steps(agent: PolicyPredictor, batch: VecEnv, task: Task) -> Iterator[tuple[
     for _ in range(task.time_limit or MAX_EPISODE_STEPS):
         actions, state = agent.predict(observation, state, dones, deterministic=True)
         observation, rewards, dones, infos = batch.step(actions)
-        success = [reported_success(info) for info in infos]
-        # Some envs report success only on an episode's last step.
-        if None in success and (test := reached()):
-            found = test(*_goals_after_step(batch, observation, infos))
-            success = [
-                own if flag is None else flag for flag, own in zip(success, found, strict=True)
-            ]
+        success = success_flags(
+            infos, reached, partial(_goals_after_step, batch, observation, infos)
+        )
         if any(success[row] is None for row in np.flatnonzero(dones)):
             raise ValueError(
                 f"Success is undefined for {task.name}: it has neither a sparse goal reward "
@@ -211,17 +214,17 @@ def _goals_after_step(batch: VecEnv, observation: Any, infos: list[dict[str, Any
     return [raw["achieved_goal"], raw["desired_goal"]]
 
 
-def _summarize(records: list[EpisodeRecord], preset: TaskPreset, scored: bool) -> Evaluation:
+def _summarize(records: list[EpisodeRecord], d4rl: D4RLRules | None) -> Evaluation:
     count = len(records)
     arrivals = [record.steps_to_goal for record in records if record.steps_to_goal]
     at_end = sum(record.at_end for record in records)
-    stayed = sum(record.steps_at_goal >= preset.steps_for_success for record in records)
-    successes = at_end if preset.judged_at_end else stayed
+    successes = sum(record.success for record in records)
     wilson = stats.binomtest(successes, count).proportion_ci(method="wilson")
     returns = [record.episode_return for record in records]
     mean = float(np.mean(returns))
     margin = float(stats.t.ppf(0.975, count - 1) * stats.sem(returns)) if count > 1 else None
-    d4rl = preset.d4rl if scored else None
+    if d4rl:
+        records = [replace(record, score=d4rl.score(record.episode_return)) for record in records]
     return Evaluation(
         success_rate=successes / count,
         success_interval=(float(wilson.low), float(wilson.high)),

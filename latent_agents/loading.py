@@ -3,14 +3,16 @@
 from typing import Any
 
 from latent_agents.agents.clap.algorithm import CLaP
+from latent_agents.agents.cql.algorithm import CQL
 from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
 from latent_agents.agents.l3p.algorithm import L3P
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.storage import ModelFile, ModelFileError, PathLike
 
-_KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (L3P, CLaP, DecisionTransformer, LandmarkPlanner, BridgePlanner)
+KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (L3P, CLaP, CQL, DecisionTransformer, LandmarkPlanner, BridgePlanner)
 }
 
 
@@ -20,7 +22,7 @@ def load(source: PathLike, **kwargs: Any) -> Any:
     Keyword arguments go to its class's ``load``: ``device``, or the ``env`` or ``dataset`` on
     which an agent is to be trained further.
     """
-    kind = ModelFile.read(source).kind
-    if kind not in _KINDS:
+    kind = ModelFile.kind_of(source)
+    if kind not in KINDS:
         raise ModelFileError(f"{source} holds a {kind!r}, which this release does not know.")
-    return _KINDS[kind].load(source, **kwargs)
+    return KINDS[kind].load(source, **kwargs)

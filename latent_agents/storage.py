@@ -73,16 +73,8 @@ class ModelFile:
     def read(cls, source: PathLike, kind: str | None = None) -> "ModelFile":
         """Read a path or the name of a shipped model, which must hold ``kind`` if one is given."""
         path = locate(source)
-        try:
-            with safe_open(path, framework="numpy") as file:
-                metadata = file.metadata() or {}
-                _check_version(path, metadata)
-                arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        except (SafetensorError, TypeError) as error:
-            raise ModelFileError(
-                f"{path} is cut short, damaged or not a latent-agents file ({error}). Use a file "
-                "written by save(); a Stable-Baselines3 zip opens with its algorithm's load()."
-            ) from error
+        with _opened(path) as (file, metadata):
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         if metadata.get("checksum") != _checksum(metadata["latent_agents"], arrays):
             raise ModelFileError(f"{path} is damaged: its checksum is wrong. Copy it again.")
         with refusing_damage(path):
@@ -98,6 +90,12 @@ class ModelFile:
                 name, key = full_key.split("/", 1)
                 sections[name].arrays[key] = array
             return cls(content["kind"], content["task"], sections)
+
+    @staticmethod
+    def kind_of(source: PathLike) -> str:
+        """Return what a file says that it holds, from its header alone."""
+        with _opened(locate(source)) as (_, metadata), refusing_damage(source):
+            return str(json.loads(metadata["latent_agents"])["kind"])
 
     def section(self, name: str) -> Section:
         """Return a section, or say what the file holds instead."""
@@ -185,6 +183,21 @@ def refusing_damage(source: PathLike) -> Iterator[None]:
     except (LookupError, TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise ModelFileError(
             f"{source} is damaged: {type(error).__name__}: {error}. Copy or save it again."
+        ) from error
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, str]]]:
+    """Yield an open file of a version that this release reads, and its metadata."""
+    try:
+        with safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata)
+            yield file, metadata
+    except (SafetensorError, TypeError) as error:
+        raise ModelFileError(
+            f"{path} is cut short, damaged or not a latent-agents file ({error}). Use a file "
+            "written by save(); a Stable-Baselines3 zip opens with its algorithm's load()."
         ) from error
 
 

@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch, as_parts
 from latent_agents.envs.access import AnyEnv, EnvSource, attribute, make_env
-from latent_agents.envs.arrival import Reached, infer_arrival, reported_success
+from latent_agents.envs.arrival import Reached, infer_arrival, success_flags
 from latent_agents.envs.task import Task
 from latent_agents.planning import Guide, Plan, Step
 
@@ -47,10 +47,11 @@ class Relay:
             return None
 
     def _success(self, observation: Batch, infos: Sequence[Mapping[str, Any]]) -> Array | None:
-        flags = [reported_success(info) for info in infos]
-        if None in flags and "task_goal" not in infos[0] and self._reached:
-            found = self._reached(observation["achieved_goal"], observation["desired_goal"])
-            flags = [own if flag is None else flag for flag, own in zip(flags, found, strict=True)]
+        flags = success_flags(
+            infos,
+            lambda: None if "task_goal" in infos[0] else self._reached,
+            lambda: (observation["achieved_goal"], observation["desired_goal"]),
+        )
         return None if all(flag is None for flag in flags) else np.array(flags, dtype=bool)
 
 

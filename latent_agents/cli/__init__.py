@@ -3,7 +3,6 @@
 Commands import what they need when they run, so that ``--help`` answers without loading torch.
 """
 
-import argparse
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,18 +11,19 @@ from typing import Any
 import gymnasium as gym
 import tyro
 
-from latent_agents.cli import demo, inspecting, training
+from latent_agents.cli import bench, demo, fitting, inspecting, training
 
 _USER_ERRORS = (OSError, ValueError, TypeError, RuntimeError, FloatingPointError, gym.error.Error)
 _COMMANDS: dict[str, Any] = {
     "demo": demo.demo,
     "train": training.train_commands,  # Listed for --help. It has commands of its own.
-    "collect": training.collect,
-    "fit": training.fit,
+    "collect": fitting.collect,
+    "fit": fitting.fit,
     "evaluate": inspecting.evaluate,
     "record": inspecting.record,
     "plot": inspecting.plot,
     "info": inspecting.info,
+    "bench": bench.bench,
 }
 
 
@@ -32,11 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     program, commands = "latent-agents", _COMMANDS
     if argv[:1] == ["train"]:
-        # The preset supplies the defaults of the other flags, so it is read before them.
-        early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-        early.add_argument("--preset", default="default")
-        commands = training.train_commands(early.parse_known_args(argv)[0].preset)
         program, argv = f"{program} train", argv[1:]
+        commands = training.train_commands(argv)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(
             f"warning: {message}", file=sys.stderr

@@ -17,7 +17,7 @@ from tqdm.auto import trange
 from latent_agents.arrays import Batch, as_parts
 from latent_agents.data.minari_io import require_free_id, write_dataset
 from latent_agents.envs.access import EnvSource, attribute, make_env
-from latent_agents.envs.arrival import reported_success
+from latent_agents.envs.arrival import success_flags
 from latent_agents.envs.batching import borrowed
 from latent_agents.envs.controllers import WaypointController
 from latent_agents.envs.normalization import with_statistics
@@ -117,7 +117,7 @@ class _Recording:
             cut = np.array([info.get("TimeLimit.truncated", False) for info in infos])
             terminations = dones & ~cut
             if end_at_success:
-                cut |= np.array([reported_success(info) for info in infos])
+                cut |= np.array(success_flags(infos))
             step = self._seen(observation, infos)
             step |= {"actions": actions, "rewards": rewards, "ended": terminations, "cut": cut}
             for key, values in step.items():

@@ -108,7 +108,8 @@ class Features(nn.Module):
         phases = self.strides(starts) @ self.frequencies
         parts = [distances * shrink, offsets * shrink, phases.sin(), phases.cos()]
         if states is not None and self.body:
-            view = self.body.view(states.flatten(0, -2), (goals - starts).flatten(0, -2))
+            own = states.flatten(0, -2)[:, : self.body.state_size]
+            view = self.body.view(own, (goals - starts).flatten(0, -2))
             inputs, frames, detours = (part.unflatten(0, states.shape[:-1]) for part in view)
             parts[0] = parts[0] + detours / self.strides.std.mean()
             parts += [frames / _FRAME_UNIT, inputs]

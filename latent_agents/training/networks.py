@@ -24,7 +24,16 @@ class NormedReLU(nn.Module):
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     activation.__name__: activation
-    for activation in (nn.ReLU, nn.Tanh, nn.ELU, nn.GELU, nn.SiLU, nn.LeakyReLU, nn.Mish, NormedReLU)
+    for activation in (
+        nn.ReLU,
+        nn.Tanh,
+        nn.ELU,
+        nn.GELU,
+        nn.SiLU,
+        nn.LeakyReLU,
+        nn.Mish,
+        NormedReLU,
+    )
 }
 """The activations that a file may name."""
 

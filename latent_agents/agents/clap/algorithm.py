@@ -41,7 +41,7 @@ _FEWEST_UPDATES = 20
 class CLaP(DecisionTransformer):
     """A Decision Transformer that follows a Brownian bridge in a learned latent space.
 
-    It takes ``DecisionTransformer``'s arguments, with the settings of ``CLaPConfig``. ``learn()``
+    It takes ``OfflineAgent``'s arguments, with the settings of ``CLaPConfig``. ``learn()``
     runs every stage and fits the landmarks; ``learn(n)`` shares ``n`` updates among the stages.
     A later call keeps the bridge, and repeats fine-tuning and refinement.
 
@@ -196,8 +196,8 @@ class CLaP(DecisionTransformer):
         planners = [planner for planner in (self._planner, self.landmarks) if planner is not None]
         return super()._sections() | {p.section_name: p.to_section() for p in planners}
 
-    def _restore(self, file: ModelFile, device: torch.device) -> None:
-        super()._restore(file, device)
+    def _restore(self, file: ModelFile) -> None:
+        super()._restore(file)
         if "bridge" in file.sections:
             self._planner = BridgePlanner.from_section(file.sections["bridge"], self.task)
         if "landmarks" in file.sections:

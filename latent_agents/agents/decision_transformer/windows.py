@@ -1,29 +1,19 @@
 """Windows of recorded steps for training, and the same windows built step by step for acting."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Window
-from latent_agents.arrays import Array, Batch, side_by_side
+from latent_agents.agents.offline import StepTable
+from latent_agents.arrays import Array, Batch
 from latent_agents.data.episodes import Episodes
-from latent_agents.training.offline import EpisodeTable
 
 
-def action_units(space: spaces.Space[Any]) -> tuple[Array, Array]:
-    """Return the middle and half-width that map [-1, 1] onto a bounded Box."""
-    if not isinstance(space, spaces.Box) or not space.is_bounded():
-        raise ValueError(f"Actions must lie in a bounded Box, not {space}.")
-    low, high = space.low.ravel(), space.high.ravel()
-    return (low + high) / 2, np.maximum((high - low) / 2, 1e-9)
-
-
-class RecordedSteps(EpisodeTable):
+class RecordedSteps(StepTable):
     """Episodes on the device, as a decoder sees them."""
 
     def __init__(
@@ -34,19 +24,10 @@ class RecordedSteps(EpisodeTable):
         device: torch.device,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(episodes.lengths, device, rng)
-        middle, half_width = action_units(episodes.task.action_space)
-        rows = np.arange(len(episodes.actions))
-        led = np.minimum(rows + config.action_lead, episodes.per_row(episodes.ends - 1))
-        actions = ((episodes.actions[led] - middle) / half_width).clip(-1, 1)
-        states = side_by_side(episodes.observations, state_keys)
-        self.states, self.actions, self.rewards, self.returns = (
-            torch.as_tensor(array, dtype=torch.float32, device=device)
-            for array in (states, actions, episodes.rewards, episodes.returns_to_go())
-        )
-        self.terminal = torch.as_tensor(
-            np.isin(rows, episodes.ends[episodes.terminated]), device=device
-        )
+        super().__init__(episodes, state_keys, device, rng)
+        led = torch.arange(len(self.actions), device=device) + config.action_lead
+        self.actions = self.actions[torch.minimum(led, self.last - 1)]
+        self.returns = torch.as_tensor(episodes.returns_to_go(), device=device)
         self._offsets = torch.arange(1 - config.context, 1, device=device)
 
     def window(self, rows: Tensor) -> tuple[Window, Tensor]:

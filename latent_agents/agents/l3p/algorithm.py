@@ -22,6 +22,7 @@ from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.agents.l3p.training_env import TrainingEnv
 from latent_agents.arrays import Array
 from latent_agents.envs.access import EnvSource
+from latent_agents.envs.batching import as_vec_env
 from latent_agents.envs.task import Task
 from latent_agents.landmarks.cleanup import cleaned
 from latent_agents.landmarks.graph import VISITED_SAMPLE
@@ -51,7 +52,8 @@ class L3P(DDPG):
     Args:
         policy: ``"MultiInputPolicy"``.
         env: A goal env with a sparse reward, its id, a function that makes one, or a ``VecEnv``.
-        preset: ``"default"``, ``"paper"`` or an ``L3PConfig``.
+        preset: ``"default"``, ``"ant"``, ``"strong-ant"``, ``"gripper"``, ``"paper"`` or an
+            ``L3PConfig``. ``"auto"`` is the one that the task's preset names.
         learning_rate: A number, or an SB3 schedule.
         train_freq: As in SB3. It and ``gradient_steps`` replace ``steps_per_update``.
         gradient_steps: As in SB3.
@@ -74,7 +76,7 @@ class L3P(DDPG):
         env: "EnvSource | Task",
         learning_rate: float | Schedule | None = None,
         *,
-        preset: str | L3PConfig = "default",
+        preset: str | L3PConfig = "auto",
         train_freq: int | tuple[int, str] | None = None,
         gradient_steps: int | None = None,
         action_noise: ActionNoise | None = None,
@@ -89,17 +91,18 @@ class L3P(DDPG):
             settings["learning_rate"] = (
                 learning_rate(1) if callable(learning_rate) else learning_rate
             )
-        config = choose(L3P_PRESETS, preset, settings)
+        config = choose(L3P_PRESETS, "default" if preset == "auto" else preset, settings)
         if policy not in ("MultiInputPolicy", L3PPolicy):
             raise ValueError(f'L3P works on goal envs, with "MultiInputPolicy", not {policy!r}.')
-        self._training: TrainingEnv | None = None
-        envs: Any = None
-        if isinstance(env, Task):  # A saved model needs no env to act.
-            self.task, n_envs = env, config.n_envs
-        else:
-            self._training = TrainingEnv.of(env, config.n_envs, config.body)
+        # A saved model needs no env to act.
+        envs: Any = None if isinstance(env, Task) else as_vec_env(env, config.n_envs)
+        self.task = env if isinstance(env, Task) else Task.of(envs)
+        if preset == "auto":
+            config = choose(L3P_PRESETS, self.task.preset.online_recipe, settings)
+        self._training, n_envs = None, config.n_envs
+        if envs is not None:
+            self._training, n_envs = TrainingEnv.of(envs, config.body), envs.num_envs
             envs = self._training.envs
-            self.task, n_envs = self._training.task, envs.num_envs
         self.config = config = config.fitted_to(self.task.leg_steps, n_envs)
         per_rollout = math.lcm(n_envs, config.steps_per_update)
         super().__init__(
@@ -115,7 +118,11 @@ class L3P(DDPG):
             gradient_steps or (1 if train_freq else per_rollout // config.steps_per_update),
             action_noise,
             tensorboard_log=tensorboard_log,
-            policy_kwargs={"net_arch": list(config.net_arch), "activation_fn": ACTIVATIONS[config.activation], **files.plain(policy_kwargs or {})},
+            policy_kwargs={
+                "net_arch": list(config.net_arch),
+                "activation_fn": ACTIVATIONS[config.activation],
+                **files.plain(policy_kwargs or {}),
+            },
             verbose=verbose,
             seed=draw_seed(np.random.default_rng()) if seed is None else seed,
             device=device,
@@ -142,6 +149,11 @@ class L3P(DDPG):
         return self._planner
 
     @property
+    def has_planner(self) -> bool:
+        """Whether training has gone far enough to give a ``planner``."""
+        return self._planner is not None
+
+    @property
     def planned_timesteps(self) -> int:
         """The step count at which the latest ``learn`` was to end."""
         return self._total_timesteps
@@ -150,17 +162,16 @@ class L3P(DDPG):
         """Return an env or a ``VecEnv`` under this model's planner."""
         return wrap_any(env, LandmarkSubgoalWrapper, VecLandmarkSubgoalWrapper, self.planner)
 
-    def fit_planner(
-        self, preset: Any = "default", seed: int = 0, **settings: Any
-    ) -> LandmarkPlanner:
+    def fit_planner(self, preset: Any = None, seed: int = 0, **settings: Any) -> LandmarkPlanner:
         """Return another planner on this model's networks and replay, leaving the model as it is.
 
         Args:
             preset: ``"default"``, ``"paper"``, ``"sorb"``, ``"mss"``, ``"sgm"`` or a config.
+                By default the model's own.
             seed: Decides which stored states are used.
             **settings: Any field of ``PlannerConfig``, such as ``max_edge``.
         """
-        config = choose(L3P_PLANNERS, preset, settings)
+        config = choose(L3P_PLANNERS, preset or self.config.planner, settings)
         if not (self._n_updates and self._has_experience()):
             raise RuntimeError("Fitting needs replay: call learn() or load a checkpoint first.")
         rng = np.random.default_rng(seed)
@@ -196,7 +207,7 @@ class L3P(DDPG):
         arguments = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
         super().learn(total_timesteps, *arguments)
         if self._n_updates and self._has_experience():
-            self._planner = self.fit_planner(self.config.planner, draw_seed(self._rng))
+            self._planner = self.fit_planner(seed=draw_seed(self._rng))
         return self
 
     def train(self, gradient_steps: int, batch_size: int = 0) -> None:
@@ -241,7 +252,7 @@ class L3P(DDPG):
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Go on training in another env of the same task, with as many copies."""
-        training = TrainingEnv.of(env, self.n_envs, self.config.body)
+        training = TrainingEnv.of(as_vec_env(env, self.n_envs), self.config.body)
         self.task.check_matches(training.task, "This model")
         super().set_env(training.envs, force_reset)
         if self._training is None:
@@ -263,7 +274,11 @@ class L3P(DDPG):
                 self.action_space,
                 self.lr_schedule,
                 gamma=self.gamma,
-                features={"leg_steps": config.leg_steps, "raw": config.raw_inputs, "body": config.body},
+                features={
+                    "leg_steps": config.leg_steps,
+                    "raw": config.raw_inputs,
+                    "body": config.body,
+                },
                 **self.policy_kwargs,
             ).to(self.device)
             self.networks = LandmarkNetworks(self.policy).to(self.device)

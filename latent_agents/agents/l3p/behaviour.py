@@ -54,7 +54,9 @@ class Behaviour:
         features = self._policy.features
         tensor = partial(torch.as_tensor, dtype=torch.float32, device=features.frequencies.device)
         with torch.inference_mode():
-            seen = features(*map(tensor, (observation["achieved_goal"], goals, state_of(observation))))
+            seen = features(
+                *map(tensor, (observation["achieved_goal"], goals, state_of(observation)))
+            )
             actions = self._policy.actor.logits(seen).tanh().numpy(force=True)
             random = self._use_uniform | (not self._informed)
             exploring = np.where(random, self._uniform, (actions + self._noise).clip(-1, 1))

@@ -58,7 +58,7 @@ class L3PConfig:
     """The same before the tanh, which keeps the actor from saturating."""
     raw_inputs: bool = False
     """Give the networks unscaled states and goals, and no prior on distance."""
-    body: Literal["ant", "strong ant", "gripper"] | None = None
+    body: Literal["ant", "strong-ant", "gripper"] | None = None
     """The robot whose own view the networks learn on, and whose accidents end an episode."""
     stride: float | None = None
     """How far the achieved goal moves in a leg. By default it is measured from random actions."""
@@ -87,7 +87,9 @@ class L3PConfig:
         if self.precision not in ("auto", "fp32", "bf16"):
             raise ValueError(f"precision must be auto, fp32 or bf16, got {self.precision!r}.")
         if self.exploration not in ("frontier", "task", "paper"):
-            raise ValueError(f"exploration must be frontier, task or paper, got {self.exploration!r}.")
+            raise ValueError(
+                f"exploration must be frontier, task or paper, got {self.exploration!r}."
+            )
 
     def fitted_to(self, leg_steps: int, n_envs: int) -> Self:
         """Fill in the settings that depend on the task's time scale and the number of envs."""
@@ -106,14 +108,40 @@ class L3PConfig:
 
 
 _ROBOT = L3PConfig(
-    net_arch=(128, 128, 128), activation="NormedReLU", cooldown=0.4, steps_per_update=4,
+    net_arch=(128, 128, 128),
+    activation="NormedReLU",
+    cooldown=0.4,
+    buffer_size=500_000,
     refit_every=32_000,
+)
+_ANT = replace(
+    _ROBOT,
+    body="ant",
+    stride=2.5,
+    steps_per_update=8,
+    future_share=0.5,
+    nearby_share=0.5,
+    noise=0.2,
+    noise_steps=1,
+    random_share=0.05,
 )
 
 L3P_PRESETS = {
     "default": L3PConfig(),
-    "ant": replace(_ROBOT, body="ant", stride=2.5, leg_steps=20, noise_steps=1, noise=0.2, random_share=0.05, future_share=0.5, nearby_share=0.5),
-    "gripper": replace(_ROBOT, body="gripper", stride=0.15, leg_steps=15, noise_steps=2, exploration="task", future_share=0.6, nearby_share=0.15, steps_per_update=2, learning_starts=3200, planner=replace(L3P_PLANNERS["default"], lookahead=6)),
+    "ant": _ANT,
+    "strong-ant": replace(_ANT, body="strong-ant", noise_steps=2),
+    "gripper": replace(
+        _ROBOT,
+        body="gripper",
+        stride=0.15,
+        learning_starts=3200,
+        steps_per_update=3,
+        future_share=0.6,
+        nearby_share=0.15,
+        noise_steps=2,
+        exploration="task",
+        planner=replace(L3P_PLANNERS["default"], lookahead=6),
+    ),
     "paper": L3PConfig(
         n_envs=1,
         net_arch=(256, 256, 256),

@@ -26,7 +26,7 @@ class LandmarkNetworks(nn.Module):
         features = {**policy.features.settings, "state_size": 0, "body": None}
         hidden: Any = policy.critic_kwargs["net_arch"]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
-        self.autoencoder = AutoEncoder(features["goal_size"])
+        self.autoencoder = AutoEncoder(policy.features.settings["goal_size"])
 
 
 class _PolicyBatch(NamedTuple):

@@ -7,10 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize
 
-from latent_agents.envs.access import EnvSource, wrapper_names
-from latent_agents.envs.accidents import VecEndWhenLost
+from latent_agents.envs.access import wrapper_names
+from latent_agents.envs.accidents import ending_when_lost
 from latent_agents.envs.arrival import Reached, infer_arrival
-from latent_agents.envs.batching import as_vec_env
 from latent_agents.envs.bodies import BODIES
 from latent_agents.envs.task import Task
 
@@ -25,9 +24,8 @@ class TrainingEnv:
     reward_radius: float | None
 
     @classmethod
-    def of(cls, source: EnvSource, n_envs: int, body: str | None) -> Self:
-        """Batch what the user gave, or say why L3P cannot learn in it."""
-        envs = as_vec_env(source, n_envs)
+    def of(cls, envs: VecEnv, body: str | None) -> Self:
+        """Prepare a batch for training, or say why L3P cannot learn in it."""
         task = Task.of(envs)
         task.require_goals("L3P")
         assert isinstance(task.observation_space, spaces.Dict)
@@ -43,7 +41,8 @@ class TrainingEnv:
                 "compute_reward(achieved, desired, info) that pays 0/1 or -1/0."
             )
         if body is not None:
-            envs = VecEndWhenLost(envs, BODIES[body].is_lost)
+            BODIES[body].require_fits(task)
+            envs = ending_when_lost(envs, BODIES[body].is_lost)
         if not {"Monitor", "VecMonitor"} & set(wrapper_names(envs)):
             envs = VecMonitor(envs)
         return cls(envs, task, reached, _reward_radius(task, reached))

@@ -1,0 +1,1 @@
+"""Conservative Q-learning: an offline baseline without a planner."""

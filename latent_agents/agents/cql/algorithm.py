@@ -1,0 +1,69 @@
+"""CQL: "Conservative Q-Learning for Offline Reinforcement Learning" (Kumar et al., 2020)."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from latent_agents.agents.cql.config import CQL_PRESETS, CQLConfig
+from latent_agents.agents.cql.learner import Learner, Networks
+from latent_agents.agents.offline import OfflineAgent, StepTable
+from latent_agents.arrays import Array, as_parts, side_by_side
+from latent_agents.data.episodes import Episodes
+from latent_agents.envs.access import EnvSource
+from latent_agents.storage import ModelFile, Section
+from latent_agents.training.networks import from_arrays, to_arrays
+
+
+class CQL(OfflineAgent):
+    """Soft actor-critic on a dataset, kept from overrating the actions that it never saw.
+
+    It takes ``OfflineAgent``'s arguments, with the settings of ``CQLConfig``.
+    """
+
+    presets: ClassVar[dict[str, Any]] = CQL_PRESETS
+
+    config: CQLConfig
+
+    @torch.inference_mode()
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Array | None = None,
+        deterministic: bool = True,
+    ) -> tuple[Array, None]:
+        """Return the action for one observation or a batch."""
+        parts, key = as_parts(observation), self._state_keys[0]
+        single = np.shape(parts[key]) == self.task.shapes[key]
+        seen = {name: np.asarray(part)[None] if single else part for name, part in parts.items()}
+        states = side_by_side(seen, self._state_keys)
+        shape = (len(states), len(self._action_units[0]))
+        noise = np.zeros(shape) if deterministic else self._rng.normal(size=shape)
+        inputs = [torch.tensor(x, dtype=torch.float32, device=self.device) for x in (states, noise)]
+        scaled = self.networks.act(self.networks.states(inputs[0]), inputs[1])[0]
+        actions = self._unscaled(scaled.numpy(force=True))
+        return actions[0] if single else actions, None
+
+    def wrap(self, env: EnvSource) -> Any:
+        """Return the env as it is. CQL needs no planner, but is used like the agents that do."""
+        return env
+
+    def _initialize(self, episodes: Episodes) -> None:
+        self.networks = Networks(self.config, *self._sizes).to(self.device)
+
+    def _train(self, episodes: Episodes, updates: int | None) -> None:
+        steps = StepTable(episodes, self._state_keys, self.device, self._rng)
+        if self.num_timesteps == 0:
+            self.networks.states.fit(steps.states[steps.draw(100_000)])
+        updates, label = updates or self.config.updates, "cql" if self._progress_bar else None
+        losses = Learner(self.networks, steps, self.config).step.run(updates, progress=label)
+        self._record("training", updates, {**losses})
+
+    def _sections(self) -> dict[str, Section]:
+        return {"policy": Section(self._settings(), to_arrays(self.networks))}
+
+    def _restore(self, file: ModelFile) -> None:
+        arrays = file.section("policy").arrays
+        networks = from_arrays(lambda: Networks(self.config, *self._sizes), arrays)
+        self.networks = networks.to(self.device)

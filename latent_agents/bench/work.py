@@ -1,0 +1,162 @@
+"""Ready-made work for jobs: training an agent, and measuring it."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from latent_agents.agents.l3p.algorithm import L3P
+from latent_agents.bench.suite import Result
+from latent_agents.envs.access import EnvSource, make_env
+from latent_agents.evaluation import evaluate
+from latent_agents.loading import KINDS, load
+from latent_agents.storage import atomic_path
+
+MODEL = "model.safetensors"
+_CURVE_EPISODES = 16
+_CURVE_SEED = 10_000  # Curves are drawn from other episodes than final figures.
+
+
+def figures(agent: Any, env: EnvSource, episodes: int = 100, **options: Any) -> Result:
+    """Call ``la.evaluate``, and return what tables show of it."""
+    result = evaluate(agent, env, episodes, **options)
+    records = result.episodes
+    return {
+        "success": [int(record.success) for record in records],
+        "score": [round(record.score, 1) for record in records if record.score is not None],
+        "ever_reached": result.ever_reached,
+        "at_end": result.at_end,
+        "steps": result.mean_steps_to_goal,
+        "subgoal_share": result.subgoal_share,
+    }
+
+
+def train_l3p(
+    folder: Path,
+    seed: int,
+    env: str,
+    *,
+    arguments: Mapping[str, Any] | None = None,
+    steps: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    tests: Mapping[str, Mapping[str, Any]] | None = None,
+    curve_points: int = 0,
+) -> Result:
+    """Train L3P, or go on from its checkpoint, then measure it with and without the planner.
+
+    Args:
+        folder: Gets the model.
+        seed: Of training.
+        env: A Gymnasium id.
+        arguments: For ``gym.make``.
+        steps: By default the task's budget.
+        settings: Keywords of ``L3P``.
+        tests: Names sets of keywords for ``la.evaluate``. By default one, ``"test"``, with none.
+        curve_points: How often to take the first test in brief, for a learning curve.
+    """
+    tests, checkpoint = tests or {"test": {}}, folder / "checkpoint.safetensors"
+    training, testing = (make_env(env, **arguments or {}) for _ in range(2))
+    progress = _Progress(folder / "progress.json", testing, next(iter(tests.values())))
+    if not (folder / MODEL).exists():
+        if checkpoint.exists():
+            model = L3P.load(checkpoint, training)
+        else:
+            model = L3P("MultiInputPolicy", training, seed=seed, **settings or {})
+        steps = steps or model.task.training_steps
+        progress.resume(model.num_timesteps, steps, curve_points)
+        remaining = steps - model.num_timesteps
+        model.learn(remaining, progress, reset_num_timesteps=False, checkpoint=checkpoint)
+        progress.take_point(model)
+        model.save(folder / MODEL)
+        checkpoint.unlink(missing_ok=True)
+    model = L3P.load(folder / MODEL)
+    return {
+        **{name: _with_and_without(model, testing, test) for name, test in tests.items()},
+        "env_steps": model.num_timesteps,
+        "training_seconds": round(progress.seconds),
+        "landmarks": len(model.planner.landmarks),
+        "curve": progress.curve,
+        "settings": asdict(model.config),
+    }
+
+
+def train_offline(
+    folder: Path,
+    seed: int,
+    agent: str,
+    dataset: str,
+    *,
+    updates: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    episodes: int = 100,
+) -> Result:
+    """Train ``"CLaP"``, ``"DecisionTransformer"`` or ``"CQL"``, and measure it in the data's env.
+
+    Training takes minutes and has no checkpoints, so an interrupted one starts again.
+    """
+    seconds = folder / "seconds.txt"
+    if not (folder / MODEL).exists():
+        start = time.process_time()
+        model = KINDS[agent](dataset, seed=seed, **settings or {}).learn(updates)
+        seconds.write_text(f"{time.process_time() - start:.0f}")
+        model.save(folder / MODEL)
+    model = load(folder / MODEL)
+    return figures(model, model.wrap(model.task.make()), episodes) | {
+        "updates": model.num_timesteps,
+        "training_seconds": int(seconds.read_text()),
+        "settings": asdict(model.config),
+    }
+
+
+def _with_and_without(model: L3P, env: Any, test: Mapping[str, Any]) -> Result:
+    return {"planned": figures(model, model.wrap(env), **test), "bare": figures(model, env, **test)}
+
+
+class _Progress(BaseCallback):
+    """Keeps a run's curve and CPU seconds in a file. Measuring does not count as training."""
+
+    seconds: float
+    curve: list[Result]
+
+    def __init__(self, path: Path, env: Any, test: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._path, self._env = path, env
+        self._test = {**test, "episodes": _CURVE_EPISODES, "seed": _CURVE_SEED}
+        self.seconds, self.curve = json.loads(path.read_text()) if path.exists() else (0.0, [])
+
+    def resume(self, done: int, steps: int, points: int) -> None:
+        """Start the clock. The points up to ``done`` steps are kept."""
+        self._due = [steps * point // points for point in range(1, points)]
+        self._due, self._draws_curve = [due for due in self._due if due >= done], points > 0
+        self.curve = [point for point in self.curve if point["steps"] <= done]
+        self._clock = time.process_time()
+
+    def take_point(self, model: L3P) -> None:
+        """Add to the curve, if there is one, and save."""
+        self._save()
+        if self._draws_curve:
+            measured = _with_and_without(model, self._env, self._test).items()
+            self.curve.append(
+                {"steps": model.num_timesteps} | {k: v["success"] for k, v in measured}
+            )
+        self._clock = time.process_time()
+        self._save()
+
+    def _on_step(self) -> bool:
+        assert isinstance(self.model, L3P)
+        if self._due and self.num_timesteps > self._due[0] and self.model.has_planner:
+            self._due = [due for due in self._due if due >= self.num_timesteps]
+            self.take_point(self.model)
+        elif time.process_time() - self._clock > 5:
+            self._save()
+        return True
+
+    def _save(self) -> None:
+        now = time.process_time()
+        self.seconds, self._clock = self.seconds + now - self._clock, now
+        with atomic_path(self._path) as draft:
+            draft.write_text(json.dumps([self.seconds, self.curve]))

@@ -1,0 +1,71 @@
+"""One job in a process of its own, so that no crash takes another with it."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from latent_agents.bench.suite import Suite
+from latent_agents.storage import atomic_path
+
+LOG, RECORD = "log.txt", "result.json"
+_PACKAGES = (
+    "latent-agents",
+    "gymnasium",
+    "gymnasium-robotics",
+    "mujoco",
+    "stable-baselines3",
+    "torch",
+)
+
+
+class Attempt:
+    """A job that runs on one thread, and leaves ``LOG`` and at last ``RECORD`` in its folder.
+
+    It ends when this process does, however that happens.
+    """
+
+    def __init__(self, suite: Path, job: str, folder: Path) -> None:
+        with (folder / LOG).open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, suite, job, folder.resolve()],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            )
+
+    def poll(self, seconds: float) -> int | None:
+        """Wait this long at most, and return the exit status if the job has ended."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        return self._process.returncode
+
+    def stop(self) -> None:
+        """End the job if it still runs."""
+        with self._process:
+            self._process.kill()
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # Returns once nobody holds the pipe's other end.
+    os._exit(1)
+
+
+def _main(suite: str, name: str, folder: str) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    job = Suite.read(suite).jobs[name]
+    versions = {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}}
+    record = {"job": job.description, "versions": versions, "result": dict(job.run(Path(folder)))}
+    with atomic_path(Path(folder, RECORD)) as draft:
+        text = json.dumps(record, separators=(",", ":"), default=lambda array: array.tolist())
+        draft.write_text(text + "\n")
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
