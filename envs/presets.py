@@ -131,7 +131,7 @@ _PRESETS = {
     r"AntMaze_.*": replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=240_000),
     r"FetchReach.*": _FETCH,
     r"(LatentAgents/)?Fetch.*": replace(
-        _FETCH, leg_steps=15, online_recipe="gripper", training_steps=160_000
+        _FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000
     ),
 }
 

@@ -1,6 +1,8 @@
 """Step one of the pipeline: networks that say how many steps one goal is from another."""
 
+import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 
 from latent_agents.arrays import Array, Batch, side_by_side
 from latent_agents.envs.bodies import BODIES
+from latent_agents.training.capture import Inference
 from latent_agents.training.networks import Standardize, mlp
 
 PRIOR_LEGS_PER_STRIDE = 1 / 3
@@ -205,8 +208,11 @@ class Reachability(nn.Module):
         super().__init__()
         self.between_goals, self.from_state = between_goals, from_state
         self.leg_steps: int = between_goals.features.leg_steps
+        self._infer_between_goals = Inference(between_goals)
+        if from_state is not None:
+            self._infer_from_state = Inference(from_state)
 
-    @property
+    @cached_property
     def stride(self) -> Array:
         """The unit of each goal coordinate."""
         return self.between_goals.features.strides.std.numpy()
@@ -222,26 +228,23 @@ class Reachability(nn.Module):
         from_state = StateDistance(**settings["from_state"]) if "from_state" in settings else None
         return cls(GoalDistance(**settings["between_goals"]), from_state)
 
-    @torch.inference_mode()
     def steps(self, starts: Array, goals: Array, states: Array | None = None) -> Array:
         """Return the steps from each start to its goal. Leading axes are broadcast."""
-        network: nn.Module = self.between_goals
-        inputs = [starts, goals]
-        if self.from_state is not None and states is not None:
-            network, inputs = self.from_state, [starts, goals, states]
-        shape = np.broadcast_shapes(starts.shape[:-1], goals.shape[:-1])
-        tables = []
-        for array in inputs:
-            table = np.empty((*shape, array.shape[-1]), np.float32)
+        if self.from_state is None or states is None:
+            infer, inputs = self._infer_between_goals, [starts, goals]
+        else:
+            infer, inputs = self._infer_from_state, [starts, goals, states]
+        offsets = (goals - starts) / self.stride
+        shape = offsets.shape[:-1]
+        tables = [np.empty((*(shape or (1,)), array.shape[-1]), np.float32) for array in inputs]
+        for table, array in zip(tables, inputs, strict=True):
             table[...] = array
-            tables.append(table.reshape(-1, array.shape[-1]))
-        steps = np.empty(len(tables[0]))
-        for first in range(0, len(steps), self._CHUNK):
-            chunk = slice(first, first + self._CHUNK)
-            steps[chunk] = network(*(torch.from_numpy(table[chunk]) for table in tables)).numpy()
-        steps = np.maximum(steps, 0)
+        rows = max(1, self._CHUNK // max(1, math.prod(shape[1:])))
+        steps = np.empty(shape or (1,))
+        for first in range(0, len(steps), rows):
+            steps[first : first + rows] = infer(*(table[first : first + rows] for table in tables))
+        steps = np.maximum(steps, 0).reshape(shape)
         if not self.between_goals.features.raw:
             # Goals within the reward radius are 0 steps apart, and a chain of them would be free.
-            strides = np.sqrt(np.square((tables[1] - tables[0]) / self.stride).sum(axis=1))
-            steps += PRIOR_LEGS_PER_STRIDE * self.leg_steps * strides
-        return steps.reshape(shape)
+            steps += PRIOR_LEGS_PER_STRIDE * self.leg_steps * np.sqrt(np.square(offsets).sum(-1))
+        return steps

@@ -14,6 +14,7 @@ _LOOKAHEAD = 1.25
 _STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
 _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
+_MOST_BEATS = 4
 _THERE_LEGS = 0.4  # A node this close is as good as reached.
 _CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
 _PATIENCE = 1.25  # Legs without progress that count as a failure.
@@ -30,6 +31,8 @@ class RouteFollower(Follower):
         super().__init__(graph, n_envs)
         self.failures: dict[int, FailureMemory] = {}
         self._leg_steps = graph.reachability.leg_steps
+        # Subgoals are held for whole beats, so that envs which start together choose together.
+        self._beat = math.ceil(_COMMITMENT * self._leg_steps / 2)
         self._legs = graph.config.lookahead or _LOOKAHEAD
         self._straight_legs = max(graph.config.straight_lookahead, self._legs)
         self._hops = min(_MAX_HOPS, math.ceil(2 * self._straight_legs / max(graph.spacing, 1e-3)))
@@ -71,7 +74,7 @@ class RouteFollower(Follower):
         resting, moving = rows[arrived], ~arrived
         self.node[resting], self.no_route[resting] = self.goal_node, False
         self._best[resting], self._stalled[resting] = np.inf, 0
-        self._hold[resting] = math.ceil(_COMMITMENT * self._leg_steps)
+        self._hold[resting] = 2 * self._beat
         if moving.any():
             self._steer(rows[moving], positions[moving], goals[moving])
 
@@ -92,8 +95,8 @@ class RouteFollower(Follower):
         self.no_route[rows] = np.isinf(costs)
         entries[np.isinf(costs)] = self.goal_node
         self.node[rows], steps = self._look_ahead(rows, entries, positions, goals)
-        hold = _COMMITMENT * np.clip(steps, self._leg_steps / 2, 2 * self._leg_steps)
-        self._hold[rows] = np.ceil(hold) if graph.config.commit else 1
+        beats = np.rint(steps * (_COMMITMENT / self._beat)).clip(1, _MOST_BEATS)
+        self._hold[rows] = self._beat * beats if graph.config.commit else 1
         self._stalled[rows] += self._hold[rows]
         self._careful[rows] -= self._hold[rows]
 

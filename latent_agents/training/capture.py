@@ -1,5 +1,6 @@
 """Running a fixed computation again without its Python: CUDA graphs, and their like on a CPU."""
 
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from latent_agents.arrays import Array
 
 
 def warm_up(work: Callable[[], None], device: torch.device) -> None:
@@ -39,6 +42,42 @@ def capture(work: Callable[[], None], generator: torch.Generator) -> Callable[[]
     return graph.replay
 
 
+class Inference(threading.local):
+    """Calls a network on arrays, without gradients.
+
+    A batch of one on a CPU is all overhead, and an env asks for it at every step. So that case is
+    captured, once for each shape and thread. The network's weights may change, but only in place.
+    """
+
+    def __init__(self, network: Callable[..., Tensor], device: torch.device | str = "cpu") -> None:
+        self._network, self._device = network, torch.device(device)
+        self._captured: dict[Any, tuple[list[Array], Callable[[], None], Array]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._network, self._device)
+
+    def __call__(self, *arrays: Array) -> Array:
+        """Return the network's output for these inputs, which it gets as float32 tensors."""
+        if len(arrays[0]) != 1 or self._device.type != "cpu":
+            with torch.inference_mode():
+                return self._network(*self._tensors(arrays)).numpy(force=True)
+        shapes = tuple(array.shape for array in arrays)
+        if shapes not in self._captured:
+            with torch.inference_mode(False), torch.no_grad():
+                tensors = self._tensors(arrays)
+                with _Tape() as tape:
+                    result = self._network(*tensors)
+            self._captured[shapes] = [t.numpy() for t in tensors], tape.replay, result.numpy()
+        inputs, replay, output = self._captured[shapes]
+        for target, array in zip(inputs, arrays, strict=True):
+            target[...] = array
+        replay()
+        return output.copy()
+
+    def _tensors(self, arrays: tuple[Array, ...]) -> list[Tensor]:
+        return [torch.from_numpy(a.astype("float32", order="C")).to(self._device) for a in arrays]
+
+
 class _Tape(TorchDispatchMode):
     """Records kernels, backward ones included, so that each writes to its first result again.
 
@@ -53,7 +92,7 @@ class _Tape(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = op(*args, **kwargs)
-        if op.namespace == "profiler" or op.is_view or op in _ALIASING:
+        if op.namespace == "profiler" or op.is_view or op in _ALIASING or op in _UNFILLED:
             return result
         if op in _READS_VALUES:
             raise RuntimeError(f"{op} depends on values, so this update cannot be captured.")
@@ -86,6 +125,7 @@ _ALIASING = {
     _aten.transpose_.default,
     _aten.t_.default,
 }
+_UNFILLED = {_aten.empty.memory_format, _aten.empty_like.default, _aten.new_empty_strided.default}
 _COPIES = {_aten._to_copy.default, _aten.clone.default}
 _READS_VALUES = {_aten._local_scalar_dense.default, _aten.nonzero.default}
 

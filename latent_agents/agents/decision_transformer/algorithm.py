@@ -1,5 +1,6 @@
 """The Decision Transformer (Chen et al., 2021), trained offline on a Minari dataset."""
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from latent_agents.data.episodes import Episodes
 from latent_agents.envs.access import EnvSource
 from latent_agents.envs.task import Task
 from latent_agents.storage import ModelFile, Section
+from latent_agents.training.capture import Inference
 from latent_agents.training.networks import from_arrays, to_arrays
 from latent_agents.training.offline import Stage
 from latent_agents.training.seeding import seeded_torch
@@ -40,7 +42,6 @@ class DecisionTransformer(OfflineAgent):
 
     _held_out: list[int] | None = None
 
-    @torch.inference_mode()
     def predict(
         self,
         observation: Any,
@@ -61,8 +62,7 @@ class DecisionTransformer(OfflineAgent):
         window = slide(
             state and dict(zip(step, state, strict=True)), step, starting, self.config.context
         )
-        tensors = {key: torch.as_tensor(part, device=self.device) for key, part in window.items()}
-        scaled = self.decoder(Window(**tensors), last_only=True)[:, 0].numpy(force=True)
+        scaled = self._next_action(*(window[key] for key in Window._fields if key in window))
         window["actions"][:, -1] = scaled
         actions = self._unscaled(scaled)
         return actions[0] if single else actions, tuple(window.values())
@@ -72,6 +72,10 @@ class DecisionTransformer(OfflineAgent):
         wrapped = wrap_any(env, ReturnToGoWrapper, VecReturnToGoWrapper, self.target_return)
         self.task.check_matches(Task.of(wrapped), "This model")
         return wrapped
+
+    @cached_property
+    def _next_action(self) -> Inference:
+        return Inference(self.decoder.next_action, self.device)
 
     def _initialize(self, episodes: Episodes) -> None:
         self.target_return = float(episodes.returns_to_go()[episodes.starts].max())

@@ -10,6 +10,7 @@ from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.training.networks import Standardize, mlp
 
 _TIME_STEPS = 1000  # Later steps share the last time embedding.
+_ALL, _LAST, _STATES = slice(None), slice(-1, None), slice(1, None, 3)
 
 
 class Window(NamedTuple):
@@ -36,15 +37,17 @@ class Block(nn.Module):
         self.attention_out = nn.Linear(config.width, config.width)
         self.feedforward = mlp(config.width, [config.feedforward], config.width)
 
-    def forward(self, tokens: Tensor, last_only: bool = False) -> Tensor:
-        """Map ``(batch, tokens, width)`` to the same, or to the last token alone."""
+    def forward(self, tokens: Tensor, wanted: slice = _ALL) -> Tensor:
+        """Map ``(batch, tokens, width)`` to the same, computing only the ``wanted`` tokens."""
         rate = self._dropout if self.training else 0.0
         mixed = self.attention_in(self.attention_norm(tokens)).unflatten(-1, (3, self._heads, -1))
         query, key, value = (part.transpose(1, 2) for part in mixed.unbind(2))
-        if last_only:
-            tokens, query = tokens[:, -1:], query[:, :, -1:]
+        mask = None
+        if wanted not in (_ALL, _LAST):
+            mask = tokens.new_full((tokens.shape[1],) * 2, -torch.inf).triu(1)[wanted]
+        tokens, query = tokens[:, wanted], query[:, :, wanted]
         attended = nn.functional.scaled_dot_product_attention(
-            query, key, value, dropout_p=rate, is_causal=not last_only
+            query, key, value, mask, dropout_p=rate, is_causal=wanted == _ALL
         )
         tokens = tokens + dropout(self.attention_out(attended.transpose(1, 2).flatten(2)), rate)
         return tokens + dropout(self.feedforward(self.feedforward_norm(tokens)), rate)
@@ -86,6 +89,10 @@ class Decoder(nn.Module):
         self.output_norm = nn.LayerNorm(config.width)
         self.head = nn.Linear(config.width, action_size)
 
+    def next_action(self, *window: Tensor) -> Tensor:
+        """Map a ``Window``'s fields to its last step's action, shape ``(batch, action_size)``."""
+        return self.forward(Window(*window), last_only=True)[:, 0]
+
     def forward(self, window: Window, last_only: bool = False) -> Tensor:
         """Return each step's action, shape ``(batch, context or 1, action_size)``."""
         low, high = self.return_range
@@ -106,8 +113,7 @@ class Decoder(nn.Module):
         else:
             tokens = tokens + returns + self.places
         tokens = dropout(tokens, self._dropout, self.training)
+        read = _LAST if last_only else _STATES if self._interleaved else _ALL
         for block in self.blocks:
-            tokens = block(tokens, last_only and block is self.blocks[-1])
-        if self._interleaved and not last_only:
-            tokens = tokens[:, 1::3]
+            tokens = block(tokens, read if block is self.blocks[-1] else _ALL)
         return self.head(self.output_norm(tokens)).float().tanh()
