@@ -19,9 +19,14 @@ EnvSource: TypeAlias = "gym.Env[Any, Any] | VecEnv | Callable[[], gym.Env[Any, A
 def make_env(env_id: str | EnvSpec, **kwargs: Any) -> gym.Env[Any, Any]:
     """Call ``gym.make``, and remove the file that each maze leaves in the temp folder."""
     env = gym.make(env_id, **kwargs)
+    remove_scene_file(env)
+    return env
+
+
+def remove_scene_file(env: gym.Env[Any, Any]) -> None:
+    """Remove the file that a maze was built from, which Gymnasium-Robotics never does."""
     if hasattr(env.unwrapped, "tmp_xml_file_path"):
         Path(env.unwrapped.tmp_xml_file_path).unlink(missing_ok=True)
-    return env
 
 
 def call(env: AnyEnv, method: str, *args: Any) -> Any:

@@ -5,6 +5,8 @@ from typing import Any
 from gymnasium.utils import EzPickle
 from gymnasium_robotics.envs.maze.ant_maze_v5 import AntMazeEnv
 
+from latent_agents.envs.access import remove_scene_file
+
 _GEAR = 30  # The stock ant's 150 flips it over in most episodes.
 _PHYSICS_STEP = 0.02  # Five of these make an env step of 0.1 s.
 
@@ -18,6 +20,7 @@ class GentleAntMazeEnv(AntMazeEnv):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"include_cfrc_ext_in_observation": False, **kwargs})
+        remove_scene_file(self)
         EzPickle.__init__(self, **kwargs)
         self.model.actuator_gear[:, 0] = _GEAR
         self.model.opt.timestep = _PHYSICS_STEP

@@ -87,7 +87,7 @@ class Ant(Body):
     """
 
     size, state_size, action_size = 32, 27, 8
-    power: ClassVar[float] = 0.5
+    power: ClassVar[float] = 1 / 3
 
     _LEGS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])  # In the order of the joints.
     _ANKLE_SIGNS = np.array([1, -1, -1, 1])  # Of the direction that bends each leg down.
@@ -124,8 +124,8 @@ class Ant(Body):
 
     @staticmethod
     def is_lost(states: Array) -> Array:
-        """Say which ants lean by more than 32 degrees, which is how every flip begins."""
-        return 1 - 2 * np.square(states[:, 2:4]).sum(axis=1) < np.cos(np.radians(32))
+        """Say which ants lean by more than 55 degrees, which is how every flip begins."""
+        return 1 - 2 * np.square(states[:, 2:4]).sum(axis=1) < np.cos(np.radians(55))
 
     def to_env(self, actions: Tensor, frames: Tensor) -> Tensor:
         """Map actions chosen in a view to the env's. Both lie within [-1, 1]."""

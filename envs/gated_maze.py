@@ -9,6 +9,7 @@ from gymnasium_robotics.envs.maze.maps import LARGE_MAZE
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
 from latent_agents.arrays import Array, Batch
+from latent_agents.envs.access import remove_scene_file
 from latent_agents.envs.maze import Cell, Maze
 
 _BALL_RADIUS = 0.1
@@ -36,6 +37,7 @@ class GatedMazeEnv(PointMazeEnv):
 
         # A mocap body can be moved after compilation; a wall cannot.
         scene = mujoco.MjSpec.from_file(self.tmp_xml_file_path)
+        remove_scene_file(self)
         gate = scene.worldbody.add_body(name="gate", mocap=True, pos=_PARKED)
         size = (0.5, 0.5, self.maze.maze_height / 2)
         gate.add_geom(

@@ -8,6 +8,7 @@ from gymnasium_robotics.envs.maze import maps
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
 from latent_agents.arrays import Array, Batch
+from latent_agents.envs.access import remove_scene_file
 from latent_agents.envs.maze import Cell, Maze
 
 _LAYOUTS = {
@@ -29,6 +30,7 @@ class Maze2DEnv(PointMazeEnv):
     def __init__(self, size: str = "Large", render_mode: str | None = None, **kwargs: Any) -> None:
         maze_map, self._goal_cell = _LAYOUTS[size]
         super().__init__(maze_map, render_mode, "sparse", True, False, **kwargs)
+        remove_scene_file(self)
         self._layout = Maze.from_map(maze_map)
         EzPickle.__init__(self, size, render_mode, **kwargs)
 

@@ -103,7 +103,7 @@ def _adroit(task: str) -> TaskPreset:
 
 
 _ANT = TaskPreset(
-    "ant maze", 20, 0.4, 0.45, online_recipe="ant", training_steps=160_000, steps_per_cell=4000
+    "ant maze", 20, 0.4, 0.45, online_recipe="ant", training_steps=160_000, steps_per_cell=2000
 )
 _FETCH = TaskPreset(
     "Fetch",
@@ -128,7 +128,7 @@ _PRESETS = {
         for size, rules in MAZE2D.items()
     },
     r"LatentAgents/AntMaze-.*": _ANT,
-    r"AntMaze_.*": replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=240_000),
+    r"AntMaze_.*": replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=200_000),
     r"FetchReach.*": _FETCH,
     r"(LatentAgents/)?Fetch.*": replace(
         _FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000

@@ -1,5 +1,6 @@
 """The one file format: safetensors with JSON metadata, written atomically and never executed."""
 
+import errno
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -19,6 +21,7 @@ from latent_agents.arrays import Array
 
 FORMAT_VERSION = 1
 SHIPPED_FOLDER = Path(__file__).parent / "pretrained"
+_DRAFT = ".draft-"
 
 PathLike = str | os.PathLike[str]
 
@@ -128,19 +131,37 @@ def locate(source: PathLike) -> Path:
 def draft_path(path: Path) -> Path:
     """Return a hidden, unique path beside ``path``, with the same suffix."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
+    return path.with_name(f"{_DRAFT}{uuid.uuid4().hex[:8]}{path.suffix}")
 
 
 def require_writable(folder: PathLike) -> Path:
     """Make a folder, and fail now, before any work, if files cannot be written there."""
-    probe = draft_path(Path(folder, "probe"))
-    probe.touch()
-    probe.unlink()
+    try:
+        probe = draft_path(Path(folder, "probe"))
+        probe.touch()
+    except OSError as error:
+        reason = "a file of that name exists" if error.errno == errno.EEXIST else error.strerror
+        raise type(error)(f"Cannot write in {folder}: {reason}. Choose another folder.") from error
+    probe.unlink(missing_ok=True)
     return Path(folder)
+
+
+@contextmanager
+def exclusive_folder(folder: PathLike) -> Iterator[Path]:
+    """Yield a writable folder that no other run has, less the drafts that killed ones left.
+
+    Raises:
+        filelock.Timeout: If another has it.
+    """
+    with FileLock(require_writable(folder) / ".lock", timeout=0):
+        for draft in Path(folder).glob(f"{_DRAFT}*"):
+            draft.unlink(missing_ok=True)
+        yield Path(folder)
 
 
 def claim_file(path: Path) -> Path:
     """Create and return an empty ``path`` or, if that is taken, ``path-2`` and so on."""
+    require_writable(path.parent)
     return _claim(
         lambda tag: path.with_stem(path.stem + tag), lambda free: free.touch(exist_ok=False)
     )
@@ -169,6 +190,10 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # A full disk names no file.
+            error.filename = os.fspath(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -57,8 +57,17 @@ def test_collect_then_train_and_fit_offline(run):
     config = la.load(trained["model"]).config
     assert (config.context, config.layers, config.bridge.repin) == (3, 3, False)
     assert run("train dt tests/cli-v0 --updates 5")["updates"] == 5
+    assert run("train cql tests/cli-v0 --updates 5")["updates"] == 5
     planner = run("fit --dataset tests/cli-v0 --config.n-landmarks 30")["planner"]
     assert len(la.load(planner).landmarks) == 30
+
+
+def test_flags_are_laid_over_the_tasks_recipe_even_where_they_repeat_the_plain_defaults(run):
+    flags = "--config.cooldown 0 --config.planner.n-landmarks 9 --config.n-envs 2"
+    trained = run(f"train l3p FetchPush-v4 --steps 240 --config.learning-starts 200 {flags}")
+    config = la.load(trained["model"]).config
+    assert (config.body, config.cooldown) == ("gripper", 0)
+    assert (config.planner.lookahead, config.planner.n_landmarks) == (6, 9)
 
 
 def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
@@ -90,6 +99,7 @@ def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
         (f"train l3p {UMAZE} --out busy", "Another run"),
         (f"train l3p {UMAZE} --resume", "--resume needs --out"),
         (f"train l3p {UMAZE} --out done --resume", "no checkpoint to resume"),
+        (f"train l3p {UMAZE} --preset expert", "Unknown preset"),
         ("evaluate missing.safetensors", "no model file"),
         ("evaluate mine/notes.txt", "not a latent-agents file"),
         (f"evaluate {SHIPPED} --env {UMAZE}", "another maze"),

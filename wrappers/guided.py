@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch, as_parts
-from latent_agents.envs.access import AnyEnv, EnvSource, attribute, make_env
+from latent_agents.envs.access import AnyEnv, EnvSource, attribute, make_env, remove_scene_file
 from latent_agents.envs.arrival import Reached, infer_arrival, success_flags
 from latent_agents.envs.task import Task
 from latent_agents.planning import Guide, Plan, Step
@@ -68,6 +68,7 @@ class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
         self, env: gym.Env[Any, Any], guide: Guide, vector_form: Callable[[VecEnv], VecEnv] | None
     ) -> None:
         super().__init__(env)
+        remove_scene_file(env)
         self.observation_space = guide.observation_space
         # A user's subclass may act differently, so it must be the thing that runs.
         self.vector_form = (

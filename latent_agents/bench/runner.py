@@ -12,11 +12,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from latent_agents.bench.suite import Job, Suite
 from latent_agents.bench.worker import LOG, RECORD, Attempt
-from latent_agents.storage import atomic_path, require_writable
+from latent_agents.storage import atomic_path, exclusive_folder, require_writable
 
 FAILED = "failed"
 _POLL_SECONDS = 0.5
@@ -76,10 +76,10 @@ def job_folder(suite: Suite, job: Job, runs: Path) -> Path:
 def _run(
     suite: Suite, job: Job, runs: Path, start: Callable[..., Any], stopping: threading.Event
 ) -> str:
-    folder = require_writable(job_folder(suite, job, runs))
+    folder = job_folder(suite, job, runs)
     with ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            stack.enter_context(exclusive_folder(folder))
         except Timeout:
             return "running elsewhere"
         if suite.result(job) is not None:

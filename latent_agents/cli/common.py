@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from latent_agents.envs.access import make_env
 from latent_agents.envs.maze_file import maze_arguments, read_maze
 from latent_agents.envs.task import Task
-from latent_agents.storage import claim_folder, require_writable
+from latent_agents.storage import claim_folder, exclusive_folder, require_writable
 
 RUNS = Path("runs")
-_LOCK = ".lock"
 
 
 def open_env(
@@ -37,9 +36,9 @@ def run_folder(chosen: Path | None, name: str, resume: bool = False) -> Iterator
     """Yield a folder that holds no one's results, unless resuming, and that no other run has."""
     if resume and not (chosen and chosen.is_dir()):
         raise ValueError("--resume needs --out with the folder of the run to go on with.")
-    folder = require_writable(chosen or claim_folder(RUNS / name))
+    folder = chosen or claim_folder(RUNS / name)
     try:
-        with FileLock(folder / _LOCK, timeout=0):
+        with exclusive_folder(folder):
             if not resume and any(not file.name.startswith(".") for file in folder.iterdir()):
                 raise FileExistsError(f"{folder} is not empty. Choose another --out.")
             yield folder

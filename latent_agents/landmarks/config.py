@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from latent_agents.training.presets import require_choices
+
 MAX_LANDMARKS = 10_000
 
 
@@ -36,10 +38,7 @@ class PlannerConfig:
     """Env steps in which the waypoint follower finds edges to delete before it is used."""
 
     def __post_init__(self) -> None:
-        if self.nodes not in ("mixture", "decoded", "farthest", "random", "merged"):
-            raise ValueError(f"Unknown choice of nodes {self.nodes!r}: see PlannerConfig.nodes.")
-        if self.follower not in ("route", "greedy", "waypoint"):
-            raise ValueError(f"follower must be route, greedy or waypoint, got {self.follower!r}.")
+        require_choices(self)
         if self.n_landmarks is not None and not 2 <= self.n_landmarks <= MAX_LANDMARKS:
             raise ValueError(f"n_landmarks must be 2 to {MAX_LANDMARKS}, got {self.n_landmarks}.")
         if self.max_edge is not None and not self.max_edge > 0:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 ConfigT = TypeVar("ConfigT")
 
@@ -29,3 +29,13 @@ def config_from_json(config_class: type[ConfigT], values: Mapping[str, Any]) -> 
         elif isinstance(value, dict):  # The first choice of ``Config | None``, or just ``Config``.
             restored[name] = config_from_json((*get_args(types[name]), types[name])[0], value)
     return config_class(**restored)
+
+
+def require_choices(config: Any) -> None:
+    """Raise unless each field whose type lists its values, perhaps with ``None``, holds one."""
+    for field in fields(config):
+        optional = type(None) in get_args(field.type)
+        listed = get_args(field.type)[0] if optional else field.type
+        choices, value = [*get_args(listed), *[None] * optional], getattr(config, field.name)
+        if get_origin(listed) is Literal and value not in choices:
+            raise ValueError(f"{field.name} must be one of {choices}, got {value!r}.")

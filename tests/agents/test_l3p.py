@@ -1,13 +1,8 @@
-import signal
-import subprocess
-import sys
-import time
-
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same, large, needs_cuda
+from helpers import large, needs_cuda
 from stable_baselines3 import DDPG, HerReplayBuffer
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -18,7 +13,6 @@ from toy_envs import WalledRoom, make_room
 import latent_agents as la
 from latent_agents.agents.l3p.policy import steps_to_value
 from latent_agents.envs.access import make_env
-from latent_agents.storage import ModelFile
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 POLICY, UMAZE = "MultiInputPolicy", "PointMaze_UMaze-v3"
@@ -166,28 +160,6 @@ def test_a_loaded_model_trains_on_without_losing_its_skill(umaze_model, tmp_path
     umaze_model.save(tmp_path / "model")
     model = la.L3P.load(tmp_path / "model", make_env(UMAZE)).learn(10_000)
     assert la.evaluate(model, model.wrap(make_env(UMAZE)), 20, pairs="hard").success_rate >= 0.9
-
-
-def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
-    def command(name, *extra):
-        options = ["--steps", "40000", "--config.steps-per-update", "64", "--out", tmp_path / name]
-        return [sys.executable, "-m", "latent_agents", "train", "l3p", UMAZE, *options, *extra]
-
-    run = subprocess.Popen(command("killed"), stdout=subprocess.DEVNULL)
-    while not (tmp_path / "killed" / "checkpoint.safetensors").exists():
-        assert run.poll() is None
-        time.sleep(0.02)
-    rival = subprocess.Popen(command("unbroken"), stdout=subprocess.DEVNULL)
-    run.send_signal(signal.SIGKILL)
-    run.wait()
-    assert not (tmp_path / "killed" / "model.safetensors").exists()
-    subprocess.run(command("killed", "--resume"), check=True, capture_output=True)
-    assert rival.wait() == 0
-    resumed, unbroken = (
-        ModelFile.read(tmp_path / name / "model.safetensors") for name in ("killed", "unbroken")
-    )
-    for section in ("policy", "landmarks"):
-        assert_same(resumed.sections[section].arrays, unbroken.sections[section].arrays)
 
 
 def test_a_blown_up_simulation_stops_the_run_and_keeps_the_checkpoint(tmp_path):

@@ -50,8 +50,8 @@ class CLaPConfig(TransformerConfig):
             raise ValueError("Refinement needs hindsight and model_updates above 0.")
         if self.landmarks is not None and getattr(self.landmarks, "nodes", None) != "mixture":
             raise ValueError("landmarks must be None, or a PlannerConfig with the default nodes.")
-        if self.refinement not in ("dynamics", "value") or not 0 <= self.task_goal_share <= 1:
-            raise ValueError("refinement must be dynamics or value, and task_goal_share 0 to 1.")
+        if not 0 <= self.task_goal_share <= 1:
+            raise ValueError("task_goal_share must lie between 0 and 1.")
 
     @property
     def stage_updates(self) -> dict[str, int]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from latent_agents.training.presets import require_choices
+
 
 @dataclass(frozen=True)
 class CQLConfig:
@@ -38,8 +40,7 @@ class CQLConfig:
             raise ValueError("Learning rates, tau and penalty cannot be negative.")
         if not 0 <= self.gamma < 1:
             raise ValueError(f"gamma must be at least 0 and below 1, got {self.gamma}.")
-        if self.precision not in ("auto", "fp32", "bf16"):
-            raise ValueError(f"precision must be auto, fp32 or bf16, got {self.precision!r}.")
+        require_choices(self)
 
 
 CQL_PRESETS = {

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from latent_agents.training.presets import require_choices
+
 
 @dataclass(frozen=True)
 class TransformerConfig:
@@ -53,10 +55,7 @@ class TransformerConfig:
             raise ValueError("At most 100 layers and a context of 1000 steps are supported.")
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
-        if self.precision not in ("auto", "fp32", "bf16"):
-            raise ValueError(f"precision must be auto, fp32 or bf16, got {self.precision!r}.")
-        if self.tokens not in ("state", "return-state-action"):
-            raise ValueError(f"tokens must be state or return-state-action, got {self.tokens!r}.")
+        require_choices(self)
 
 
 TRANSFORMER_PRESETS = {

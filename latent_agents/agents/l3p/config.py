@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
+from latent_agents.training.presets import require_choices
 
 L3P_PLANNERS = PLANNER_PRESETS | {"default": PlannerConfig(straight_lookahead=2.0)}
 """The planners that an L3P model can fit. Its policy has practised no trip beyond two legs."""
@@ -17,7 +18,7 @@ class L3PConfig:
     """Copies to run, when given a plain env."""
     net_arch: tuple[int, ...] = (64, 64, 64)
     """Hidden layers of the actor and of the critic D."""
-    activation: str = "ReLU"
+    activation: Literal["ReLU", "NormedReLU"] = "ReLU"
     """Of those layers. NormedReLU normalises each layer first."""
     learning_rate: float = 1e-3
     """Of the actor, D and the goal distance V."""
@@ -84,12 +85,9 @@ class L3PConfig:
             raise ValueError("future_share and nearby_share must add up to at most 1.")
         if self.buffer_size < max(self.learning_starts, 2 * self.n_envs):
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
-        if self.precision not in ("auto", "fp32", "bf16"):
-            raise ValueError(f"precision must be auto, fp32 or bf16, got {self.precision!r}.")
-        if self.exploration not in ("frontier", "task", "paper"):
-            raise ValueError(
-                f"exploration must be frontier, task or paper, got {self.exploration!r}."
-            )
+        require_choices(self)
+        if self.stride == 0 or self.cooldown > 1:
+            raise ValueError("stride must be positive, and cooldown at most 1.")
 
     def fitted_to(self, leg_steps: int, n_envs: int) -> Self:
         """Fill in the settings that depend on the task's time scale and the number of envs."""

@@ -1,0 +1,195 @@
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+from scipy import stats
+
+from latent_agents.bench.report import bootstrap, write_reports
+from latent_agents.bench.suite import Suite
+from latent_agents.cli import main
+
+ROOT = Path(__file__).parents[1]
+HEAD = "import os, time\nfrom pathlib import Path\nfrom latent_agents.bench import *\n"
+COINS = """
+def toss(seed, heads, crash=False):
+    if crash:
+        os._exit(9)
+    print("tossed", file=open("calls.txt", "a"))
+    return {"success": [1] * (heads + seed) + [0] * (10 - heads - seed), "coins": {"count": 10}}
+
+def typo():
+    return {}["missing"]
+
+JOBS = [Job("coin", "fair", seed, toss, {"heads": 4}) for seed in range(3)]
+JOBS += [Job("coin", "<b>|*odd*", 0, toss, {"heads": 10})]
+"""
+
+
+@pytest.fixture
+def suite(tmp_path, monkeypatch):
+    """Write a suite file, in a folder of its own, and go there."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return lambda code: Path("suite.py").write_text(HEAD + code)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 240
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
+def start_bench(*arguments, **kwargs):
+    command = [sys.executable, "-m", "latent_agents", "bench", "suite.py", *arguments]
+    return subprocess.Popen(command, **kwargs)
+
+
+def test_failed_jobs_are_reported_the_rest_kept_and_none_run_twice(suite, capsys):
+    broken = 'JOBS += [Job("a", "b", 0, typo), Job("c", "d", 0, toss, {"heads": 1, "crash": True})]'
+    suite(COINS + broken)
+    assert main(["bench", "suite.py"]) == 1
+    printed = capsys.readouterr().err
+    assert "a-b-0: failed: exit status 1, KeyError: 'missing'" in printed
+    assert "c-d-0: failed: exit status 9" in printed
+    kept = json.loads(Path("results/suite/coin-fair-2.json").read_text())
+    assert kept["job"] == {"task": "coin", "method": "fair", "seed": 2, "config": {"heads": 4}}
+    assert {"python", "torch", "latent-agents"} <= kept["versions"].keys()
+
+    suite(COINS)
+    assert main(["bench", "suite.py"]) == 0
+    assert Path("calls.txt").read_text().count("tossed") == 4
+    head, _, fair, odd = Path("results/suite/README.md").read_text().splitlines()[2:6]
+    assert head == "| Method | success | By seed | coins.count |"
+    assert fair.startswith("| fair | 0.50 (0.30 to 0.70) | 0.40, 0.50, 0.60 | 10 |")
+    assert odd == r"| \<b\>\|\*odd\* | 1.00 | 1.00 | 10 |"
+
+    suite(COINS.replace('"heads": 4', '"heads": 5'))
+    assert main(["bench", "suite.py"]) == 1
+    assert "measured with another config" in capsys.readouterr().err
+
+
+def test_a_report_replaces_only_what_lies_between_its_markers(suite):
+    suite(COINS + 'PAGE, REPORTS = "page.md", [Table("one", JOBS[3:], {"Heads": "success"})]')
+    frame = "Before é\n<!-- bench suite one -->{}<!-- /bench suite one -->\nAfter\n"
+    Path("page.md").write_text(frame.format("stale"), "utf-8")
+    assert main(["bench", "suite.py", "--only", "*odd*"]) == 0
+    table = "\n\n| Task | Heads |\n|---|---|\n| coin | 1.00 |\n\n"
+    assert Path("page.md").read_text("utf-8") == frame.format(table)
+
+
+@pytest.mark.parametrize(
+    ("code", "arguments", "message"),
+    [
+        ("", ["nowhere"], "no suite at"),
+        ("JOBS = {}", ["suite.py"], "must define JOBS"),
+        (COINS + "JOBS *= 2", ["suite.py"], "2 jobs are named"),
+        (COINS, ["suite.py", "--only", "dice*"], "No job matches"),
+        (COINS, ["suite.py", "--workers", "0"], "at least 1"),
+    ],
+)
+def test_mistakes_are_named_before_any_job_runs(suite, capsys, code, arguments, message):
+    suite(code)
+    assert main(["bench", *arguments]) == 1
+    assert message in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+def test_the_bootstrap_agrees_with_theory_and_counts_both_kinds_of_spread():
+    episodes = np.random.default_rng(1).normal(5, 2, 400)
+    expected = stats.norm.interval(0.95, episodes.mean(), stats.sem(episodes))
+    assert bootstrap([episodes])[1:] == pytest.approx(expected, abs=0.02)
+    assert bootstrap([[0] * 50, [1] * 200]) == (0.5, 0, 1)
+
+
+def test_a_killed_suite_resumes_its_run_and_draws_the_whole_curve(suite):
+    suite("""
+from latent_agents.bench.work import train_l3p
+CONFIG = {"env": "PointMaze_UMaze-v3", "curve_points": 3, "tests": {"hard": {"pairs": "hard"}}}
+JOBS = [Job("U $\\\\maze$", "L3P", 0, train_l3p, CONFIG)]
+""")
+    first = start_bench()
+    checkpoint = wait_for(lambda: next(Path().glob("runs/bench/*/*/checkpoint.*"), None))
+    first.kill()
+    first.wait()
+    time.sleep(0.5)
+    early = json.loads(checkpoint.with_name("progress.json").read_text())[1][0]
+    early["bare"] = [7] * 16  # Only a resumed run keeps this.
+    checkpoint.with_name("progress.json").write_text(json.dumps([0, [early]]))
+    assert main(["bench", "suite.py"]) == 0
+    result = json.loads(Path("results/suite/u-maze-l3p-0.json").read_text())["result"]
+    assert [point["steps"] // 10_000 for point in result["curve"]] == [1, 2, 3]
+    assert result["curve"][0] == early
+    assert np.mean(result["hard"]["planned"]["success"]) >= 0.95
+    assert result["settings"]["batch_size"] == 256
+    assert imageio.imread("results/suite/curves.png").std() > 10
+
+
+@pytest.mark.parametrize(
+    "name", ["robots", "l3p_mazes", "clap_mazes", "adroit", "plug_in", "rivals"]
+)
+def test_the_docs_tables_are_those_of_the_kept_results(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    ours = Suite.read(ROOT / "benchmarks" / f"{name}.py")
+    assert all(ours.result(job) for job in ours.jobs.values())
+    (copy := tmp_path / "page.md").write_bytes(ours.page.read_bytes())
+    assert write_reports(replace(ours, page=copy)).read_bytes() == ours.page.read_bytes()
+
+
+@pytest.fixture
+def ray_address(monkeypatch):
+    """Start two Ray nodes of one CPU each on loopback, with no dashboard or usage statistics."""
+    pytest.importorskip("ray")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Else it looks for an outer IP.
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    # Socket paths must be short, which pytest's folders are not.
+    with tempfile.TemporaryDirectory(dir="/tmp") as temp:
+        command = [sys.executable, Path(__file__).with_name("ray_cluster.py"), temp]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **pipes) as cluster:
+            address = cluster.stdout.readline().strip()
+            assert address.startswith("127.0.0.1:")
+            yield address
+
+
+def test_ray_runs_on_both_nodes_and_a_killed_workers_job_goes_on_from_its_files(suite, ray_address):
+    Path("beside.py").write_text("ANSWER = 42")
+    suite("""
+from beside import ANSWER
+
+def work(folder, seed):
+    resumed = (folder / "worker.txt").exists()
+    if seed == 0 and not resumed:
+        (folder / "worker.txt").write_text(f"{os.environ['TMPDIR']}\\n{os.getppid()}")
+        time.sleep(600)
+    return {"resumed": resumed, "node": os.environ["TMPDIR"], "file": __file__, "answer": ANSWER}
+
+JOBS = [Job("a", "b", seed, work) for seed in range(3)]
+""")
+    bench = start_bench("--ray", ray_address)
+    try:
+        marker = wait_for(lambda: next(Path().glob("runs/bench/*/*/worker.txt"), None))
+        wait_for(lambda: len(list(Path("results/suite").glob("a-*.json"))) == 2)
+        first_node, worker = marker.read_text().splitlines()
+        os.kill(int(worker), signal.SIGKILL)
+        assert bench.wait(240) == 0
+    finally:
+        bench.kill()
+    files = sorted(Path("results/suite").glob("*.json"))
+    results = [json.loads(file.read_text())["result"] for file in files]
+    assert [(r["resumed"], r["answer"]) for r in results] == [(True, 42), (False, 42), (False, 42)]
+    assert all(result["node"] in result["file"] for result in results)  # Its own copy of the suite.
+    assert any(result["node"] != first_node for result in results[1:])
