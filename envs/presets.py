@@ -38,6 +38,7 @@ class TaskPreset:
         steps_per_cell: What each free cell of a maze adds to that.
         goals_are_places: Whether a goal is a point of the scene, which videos can mark.
         camera: Attributes of the ``MjvCamera`` that films the task.
+        close_up: Those of one that follows a robot which is small in that view.
         d4rl: The scoring rules, if the task follows D4RL's.
         dense_reward: Whether the reward, rather than nearness to the goal, tells good from bad.
     """
@@ -53,6 +54,7 @@ class TaskPreset:
     steps_per_cell: float = 0
     goals_are_places: bool = False
     camera: dict[str, Any] | None = None
+    close_up: dict[str, Any] | None = None
     d4rl: D4RLRules | None = None
     dense_reward: bool = False
     lookahead: float | None = None
@@ -103,7 +105,14 @@ def _adroit(task: str) -> TaskPreset:
 
 
 _ANT = TaskPreset(
-    "ant maze", 20, 0.4, 0.45, online_recipe="ant", training_steps=160_000, steps_per_cell=2000
+    "ant maze",
+    20,
+    0.4,
+    0.45,
+    online_recipe="ant",
+    training_steps=160_000,
+    steps_per_cell=2000,
+    close_up={"distance": 3.2, "azimuth": 90, "elevation": -74},
 )
 _FETCH = TaskPreset(
     "Fetch",
@@ -112,7 +121,9 @@ _FETCH = TaskPreset(
     judged_at_end=True,
     training_steps=30_000,
     goals_are_places=True,
+    camera={"lookat": (1.3, 0.7, 0.55), "distance": 1.05, "azimuth": 160, "elevation": -28},
 )
+_GRIPPER = replace(_FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000)
 
 _PRESETS = {
     **{f"AdroitHand{task}.*": _adroit(task) for task in _ADROIT_CAMERAS},
@@ -130,9 +141,8 @@ _PRESETS = {
     r"LatentAgents/AntMaze-.*": _ANT,
     r"AntMaze_.*": replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=200_000),
     r"FetchReach.*": _FETCH,
-    r"(LatentAgents/)?Fetch.*": replace(
-        _FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000
-    ),
+    r"FetchSlide.*": replace(_GRIPPER, camera=None),  # Its table is too long for that view.
+    r"(LatentAgents/)?Fetch.*": _GRIPPER,
 }
 
 

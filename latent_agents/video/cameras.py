@@ -36,6 +36,10 @@ class Camera(ABC):
         """Map ``(n, goal_size)`` goals to ``(n, 2)`` pixels, if goals are places in the scene."""
         return None
 
+    def close_up(self, position: Array, side: int) -> Image.Image | None:
+        """Return a square picture of the robot at ``position``, if it is small in a frame."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Free what the camera holds."""
 
@@ -110,12 +114,13 @@ class MujocoCamera(Camera):
             for flag in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
                 self._scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{flag}")] = False
         # A maze's chequered floor hides the plan, and is slow to draw.
-        is_plane = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
-        self._hidden = np.flatnonzero(is_plane & (task.maze is not None and not effects)).tolist()
-        self._view = _view_of(self._env, task, size)
+        self._is_hidden = (model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & bool(task.maze)
+        self._is_hidden &= not effects
+        if task.preset.goals_are_places:  # Fetch's control target has long, faint axes.
+            self._is_hidden |= model.body_mocapid[model.geom_bodyid] >= 0
+        self._view = _view(self._env, _whole_scene(self._env, task, size))
         self._focal = size[1] / 2 / math.tan(math.radians(model.vis.global_.fovy) / 2)
-        self._viewport = mujoco.MjrRect(0, 0, *size)
-        self._buffer = np.empty((size[1], size[0], 3), np.uint8)
+        self._close_up = task.preset.close_up
 
         self._idle, self._context = gl.idle_context(), gl.new_context(*size)
         self._context.make_current()
@@ -128,17 +133,14 @@ class MujocoCamera(Camera):
     def frame(self) -> Image.Image:
         """Render the simulation."""
         getattr(self._env, "_render_callback", lambda: None)()  # Moves Fetch's goal marker.
-        model, data, everything = self._env.model, self._env.data, mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(
-            model, data, self._options, None, self._view, everything, self._scene
-        )
-        for index in self._hidden:
-            self._scene.geoms[index].type = mujoco.mjtGeom.mjGEOM_NONE
-        self._context.make_current()
-        mujoco.mjr_render(self._viewport, self._scene, self._buffers)
-        mujoco.mjr_readPixels(self._buffer, None, self._viewport, self._buffers)
-        self._step_aside()
-        return Image.frombytes("RGB", self.size, self._buffer, "raw", "RGB", 0, -1)
+        return self._render(self._view, self.size, whole=False)
+
+    def close_up(self, position: Array, side: int) -> Image.Image | None:
+        """Render the robot over its floor, which shows that it moves."""
+        if self._close_up is None:
+            return None
+        view = _view(self._env, {**self._close_up, "lookat": (*position, 0.4)})
+        return self._render(view, (side, side), whole=True)
 
     def pixels(self, goals: Array) -> Array | None:
         """Project points, on the floor if they have two coordinates, as the last frame did."""
@@ -155,11 +157,30 @@ class MujocoCamera(Camera):
         self._step_aside()
 
     @cached_property
+    def _hidden(self) -> list[int]:
+        """The places of the hidden geoms in the scene, which leaves out those never drawn."""
+        drawn = enumerate(self._scene.geoms[: self._scene.ngeom])
+        of_model = ((at, geom) for at, geom in drawn if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM)
+        return [at for at, geom in of_model if self._is_hidden[geom.objid]]
+
+    @cached_property
     def _pose(self) -> tuple[Array, Array]:
         """Where the camera stands, and its right, down and forward axes as columns."""
         left, right = self._scene.camera
         axes = np.column_stack([np.cross(left.forward, left.up), -left.up, left.forward])
         return (left.pos + right.pos) / 2, axes
+
+    def _render(self, view: Any, size: tuple[int, int], whole: bool) -> Image.Image:
+        model, data, everything = self._env.model, self._env.data, mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(model, data, self._options, None, view, everything, self._scene)
+        for index in () if whole else self._hidden:
+            self._scene.geoms[index].type = mujoco.mjtGeom.mjGEOM_NONE
+        self._context.make_current()
+        viewport, buffer = mujoco.MjrRect(0, 0, *size), np.empty((*size[::-1], 3), np.uint8)
+        mujoco.mjr_render(viewport, self._scene, self._buffers)
+        mujoco.mjr_readPixels(buffer, None, viewport, self._buffers)
+        self._step_aside()
+        return Image.frombytes("RGB", size, buffer, "raw", "RGB", 0, -1)
 
     def _step_aside(self) -> None:
         """Leave current the context of the env's own renderer, which takes that for granted."""
@@ -175,9 +196,7 @@ def _own_renderer(env: Any) -> Any:
     return getattr(body, "mujoco_renderer", None)
 
 
-def _view_of(env: Any, task: Task, size: tuple[int, int]) -> Any:
-    view = mujoco.MjvCamera()
-    mujoco.mjv_defaultFreeCamera(env.model, view)
+def _whole_scene(env: Any, task: Task, size: tuple[int, int]) -> dict[str, Any]:
     settings = task.preset.camera or getattr(_own_renderer(env), "default_cam_config", None) or {}
     if task.maze is not None:
         rows, columns = task.maze.walls.shape
@@ -185,6 +204,12 @@ def _view_of(env: Any, task: Task, size: tuple[int, int]) -> Any:
         above_walls = half_height / math.tan(math.radians(env.model.vis.global_.fovy) / 2)
         distance = (above_walls + env.maze.maze_height) * task.maze.cell_size
         settings = {"lookat": (0, 0, 0), "elevation": -90, "azimuth": 90, "distance": distance}
+    return settings
+
+
+def _view(env: Any, settings: dict[str, Any]) -> Any:
+    view = mujoco.MjvCamera()
+    mujoco.mjv_defaultFreeCamera(env.model, view)
     for name, value in settings.items():
         setattr(view, name, value)
     return view

@@ -9,3 +9,4 @@ BRIDGE = "#f05fd0"
 TRAIL = "#4fe3f0"
 AGENT = "#5fe06a"
 GOAL = "#ff4040"
+HEIGHTS = ("#3b1f8f", "#7b4fd6", "#b48cff", "#e6d6ff")  # Of landmarks in space, lowest first.

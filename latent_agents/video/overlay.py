@@ -13,6 +13,7 @@ from latent_agents.video.cameras import Camera
 
 _TRAIL_STEPS = 2000
 _INSET_SHARE = 0.22
+_CLOSE_UP_SHARE = 0.3
 
 
 def principal_plane(latents: Array) -> Array:
@@ -30,6 +31,7 @@ class Overlay:
         self._font = ImageFont.load_default(10 * self._unit)
         self._trail: deque[tuple[float, float]] = deque(maxlen=_TRAIL_STEPS)
         self._longest_bridge = 1e-9
+        self._close_up_on_right = True
         self._inset: Image.Image | None = None
 
     def draw(
@@ -41,6 +43,7 @@ class Overlay:
         if position is not None and (here := self._camera.pixels(position[None])) is not None:
             self._trail.append(tuple(here[0]))
             self._draw_in_scene(plans, position, goal)
+            self._draw_close_up(frame, position, here[0])
         for plan in plans:
             if plan.latent_bridge is not None:
                 self._draw_progress(plan.latent_bridge)
@@ -55,7 +58,7 @@ class Overlay:
 
     def _draw_in_scene(self, plans: Sequence[Plan], position: Array, goal: Array | None) -> None:
         for plan in plans:
-            self._dots(plan.landmarks, 0.8, colours.LANDMARK)
+            self._draw_landmarks(plan.landmarks)
         self._pen.line(list(self._trail), colours.TRAIL, round(self._unit))
         for plan in plans:
             for points, colour in ((plan.route, colours.ROUTE), (plan.bridge, colours.BRIDGE)):
@@ -65,6 +68,26 @@ class Overlay:
             self._dots(plan.subgoal, 2.6, colours.SUBGOAL)
         self._dots(goal, 3, colours.GOAL)
         self._dots(position, 2.2, colours.AGENT)
+
+    def _draw_landmarks(self, landmarks: Array | None) -> None:
+        """Draw dots or, where landmarks fill space, beads coloured by their height."""
+        if landmarks is None or landmarks.shape[1] < 3:
+            self._dots(landmarks, 0.8, colours.LANDMARK)
+            return
+        heights = landmarks[:, 2]
+        levels = np.searchsorted(np.quantile(heights, [0.25, 0.5, 0.75]), heights)
+        for level, colour in enumerate(colours.HEIGHTS):
+            self._dots(landmarks[levels == level], 1.1, colour)
+
+    def _draw_close_up(self, frame: Image.Image, position: Array, pixel: Array) -> None:
+        """Show the robot in a bottom corner, and change corners before that would hide it."""
+        side = round(_CLOSE_UP_SHARE * min(frame.size))
+        if picture := self._camera.close_up(position, side):
+            room = np.array(frame.size) - 1.2 * side
+            if pixel[1] > room[1] and not 1.2 * side < pixel[0] < room[0]:
+                self._close_up_on_right = bool(pixel[0] < frame.width / 2)
+            corner = ((frame.width - side) * self._close_up_on_right, frame.height - side)
+            frame.paste(picture, corner)
 
     def _dots(self, goals: Array | None, radius: float, colour: str) -> None:
         for centre in () if goals is None else self._pixels(np.atleast_2d(goals)).tolist():

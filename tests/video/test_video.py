@@ -69,6 +69,22 @@ def test_the_whole_maze_is_in_frame_and_marks_land_on_their_cells(either_camera,
         assert np.abs(centre - (rows[12 * row + column], columns[12 * row + column])).max() < 15
 
 
+def test_the_ant_gets_a_close_up_and_fetch_its_landmarks_in_space(with_gl, tmp_path):
+    def first_frame(name):
+        model = la.load(name)
+        with RecordPlanVideo(model.wrap(model.task.make()), tmp_path, format="gif") as env:
+            env.reset(seed=0, options={"reset_cell": (1, 1), "goal_cell": (1, 2)})
+        return imageio.imread(env.paths[0], index=0)[..., :3].astype(int)
+
+    corner = first_frame("l3p/antmaze-umaze")[-144:, -144:]
+    red, _, blue = corner[72, 72]
+    assert red > blue + 30  # The ant's torso, on a grey and black floor.
+    assert (np.ptp(corner, axis=2) < 12).mean() > 0.3
+    fetch = first_frame("l3p/fetch-pick-and-place")
+    for colour in colours.HEIGHTS[:3]:
+        assert (np.abs(fetch - ImageColor.getrgb(colour)).max(axis=2) < 20).sum() > 100
+
+
 def test_two_envs_do_not_corrupt_each_others_frames(with_gl, tmp_path):
     first, second = (
         RecordPlanVideo(make_env(name), tmp_path, size=96)
