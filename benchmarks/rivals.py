@@ -1,10 +1,11 @@
 """Ours against SORB, MSS, SGM and L3P as published, on one agent and its replay; and ablations."""
 
 import time
+import zlib
 from functools import cache
 from typing import Any
 
-from common import LARGE, RESULTS_PAGE, SHARED
+from common import LARGE, PAPER_THRESHOLD, RESULTS_PAGE, SHARED, adapted
 from filelock import FileLock
 
 import latent_agents as la
@@ -25,7 +26,7 @@ STEPS = 200_000
 @cache
 def model() -> Any:
     """Train the agent that all planners share. Its replay comes back from its last checkpoint."""
-    checkpoint = SHARED / "rivals.checkpoint"
+    checkpoint = SHARED / f"rivals-{zlib.crc32(repr(la.L3PConfig()).encode()):08x}.checkpoint"
     with FileLock(SHARED / "rivals.lock"):
         if checkpoint.exists():
             agent = la.L3P.load(checkpoint, make_env(LARGE))
@@ -69,7 +70,10 @@ def rival(preset: str) -> Result:
     """Give a rival its best threshold on tuning seeds, then measure it."""
     tried = {}
     for threshold in THRESHOLDS:
-        planner = model().fit_planner(preset, max_edge=threshold, **SMALLER.get(preset, {}))
+        settings = (
+            {"max_edge": threshold, **SMALLER[preset]} if preset in SMALLER else adapted(threshold)
+        )
+        planner = model().fit_planner(preset, **settings)
         result = la.evaluate(model(), episodic(planner), 20, TUNING_SEED, pairs="hard")
         tried[threshold] = (result.success_rate, -(result.mean_steps_to_goal or 0), planner)
     best = max(tried, key=lambda threshold: tried[threshold][:2])
@@ -87,7 +91,10 @@ def ours(planned: bool) -> Result:
 
 def ablation(setting: str, value: Any) -> Result:
     """Vary one setting, from the published planner at its best threshold and from ours."""
-    bases: dict[str, Any] = {"paper": {"max_edge": THRESHOLDS[-1]}, "default": {}}
+    bases: dict[str, Any] = {
+        "paper": adapted(value if setting == "max_edge" else PAPER_THRESHOLD),
+        "default": {},
+    }
     if setting == "temperature":
         del bases["default"]  # Ours has no soft search.
     planners = {

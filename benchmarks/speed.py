@@ -25,7 +25,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from common import LARGE
+from common import LARGE, PAPER_THRESHOLD, adapted
 from stable_baselines3 import DDPG, SAC, HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -50,7 +50,7 @@ Work = Callable[[], Any]
 
 
 def race(name: str, count: int, ours: Work, *peers: Work, turns: int = 5) -> None:
-    """Print our median rate for work of ``count`` units, each peer's, and the worst ratio."""
+    """Print our median rate for work of ``count`` units, each peer's, and the ratios."""
     seconds: dict[Work, list[float]] = {work: [] for work in (ours, *peers)}
     for _ in range(turns):
         for work, times in seconds.items():
@@ -59,7 +59,8 @@ def race(name: str, count: int, ours: Work, *peers: Work, turns: int = 5) -> Non
             times.append(time.perf_counter() - start)
     mine, *theirs = (count / statistics.median(times) for times in seconds.values())
     rates = ", ".join(f"{rate:.1f}" for rate in theirs)
-    print(f"{name:<56} ours {mine:8.1f}/s   peer {rates}/s   {mine / max(theirs):.2f}x", flush=True)
+    ratios = ", ".join(f"{mine / rate:.2f}x" for rate in theirs)
+    print(f"{name:<56} ours {mine:8.1f}/s   peer {rates}/s   {ratios}", flush=True)
 
 
 def training(options: Any) -> None:
@@ -122,13 +123,12 @@ def _seconds_to_solve(limit: float, **settings: Any) -> tuple[float, int, float]
 
 def solving(options: Any) -> None:
     """CPU seconds to 0.95 on hard pairs. The paper's recipe gets ten times as long as ours."""
-    ours = _seconds_to_solve(np.inf, device=options.device)
+    ours = _seconds_to_solve(600, device=options.device)
     print("Ours: {:.0f} s, {} steps, success {}".format(*ours), flush=True)
-    # Its threshold is the best one in rivals.py, and its other step counts are our defaults'.
-    planner = replace(L3P_PLANNERS["paper"], max_edge=60, local_horizon=30)
-    adapted = {"preset": "paper", "planner": planner, "window": 60, "refit_every": 800}
-    paper = _seconds_to_solve(10 * ours[0], device=options.device, **adapted)
-    verdict = f"{paper[0] / ours[0]:.1f}x" if paper[2] >= 0.95 else "not reached"
+    planner = replace(L3P_PLANNERS["paper"], **adapted(PAPER_THRESHOLD))
+    settings = {"preset": "paper", "planner": planner, "window": 60, "refit_every": 800}
+    paper = _seconds_to_solve(10 * ours[0], device=options.device, **settings)
+    verdict = f"{paper[0] / ours[0]:.1f}x" if min(ours[2], paper[2]) >= 0.95 else "not reached"
     print("The paper's: {:.0f} s, {} steps, best success {}:".format(*paper), verdict)
 
 
@@ -181,31 +181,43 @@ def transformer(options: Any) -> None:
 
 
 def video(options: Any) -> None:
-    """Whole clips of 200 steps, encoding included, against Gymnasium's ``RecordVideo``."""
+    """Whole clips against ``RecordVideo``: as it comes, then without effects, as ours are."""
+    frames = 100
     gl.working_backend()
 
     def roll(agent: Any, env: gym.Env[Any, Any]) -> None:
         with env:
             observation, state = env.reset(seed=0)[0], None
-            for _ in range(200):
+            for _ in range(frames):
                 action, state = agent.predict(observation, state, deterministic=True)
                 observation = env.step(action)[0]
 
     def ours(agent: Any, size: int) -> None:
-        env = agent.wrap(agent.task.make(max_episode_steps=200))
+        env = agent.wrap(agent.task.make(max_episode_steps=frames))
         roll(agent, RecordPlanVideo(env, folder, size=size))
 
-    def peer(agent: Any, size: int) -> None:
+    def peer(agent: Any, size: int, effects: bool) -> None:
         screen = {"render_mode": "rgb_array", "width": size, "height": size}
-        env = agent.wrap(agent.task.make(max_episode_steps=200, **screen))
+        env = agent.wrap(agent.task.make(max_episode_steps=frames, **screen))
+        if not effects:
+            model = env.unwrapped.model
+            model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
+            model.mat_reflectance[:] = 0
         clips = tempfile.mkdtemp(dir=folder) + "/clips"
         roll(agent, gym.wrappers.RecordVideo(env, clips, lambda _: True))
 
     bodies = (SHIPPED, "l3p/antmaze-large", "l3p/fetch-pick-and-place", "clap/door-expert")
     with tempfile.TemporaryDirectory() as folder:
         for name, size in itertools.product(bodies, (240, 480)):
-            both = (partial(film, la.load(name), size) for film in (ours, peer))
-            race(f"Video frames, {name}, {size} px", 200, *both, turns=1)
+            agent = la.load(name)
+            peers = (partial(peer, agent, size, effects) for effects in (True, False))
+            race(
+                f"Video frames, {name}, {size} px",
+                frames,
+                partial(ours, agent, size),
+                *peers,
+                turns=1,
+            )
 
 
 def rollout(options: Any) -> None:

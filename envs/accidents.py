@@ -1,29 +1,36 @@
-"""Ending training episodes that nothing can be learned from any more."""
+"""Watching training envs for robots that are lost and simulations that have blown up."""
 
 from collections.abc import Callable
 from typing import Any
 
+import mujoco
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from latent_agents.arrays import Array
 
-
-def ending_when_lost(envs: VecEnv, is_lost: Callable[[Array], Array]) -> VecEnv:
-    """Add ``VecEndWhenLost``, unless a ``VecEnv`` wrapper would be misled by a reset beneath it."""
-    layer = envs
-    while isinstance(layer, VecMonitor):
-        layer = layer.venv
-    return envs if isinstance(layer, VecEnvWrapper) else VecEndWhenLost(envs, is_lost)
+_UNSTABLE = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{of}")) for of in ("POS", "VEL", "ACC")]
 
 
-class VecEndWhenLost(VecEnvWrapper):
-    """Terminates an episode as soon as ``is_lost`` says so of its state, and starts the next."""
+class VecAccidents(VecEnvWrapper):
+    """Ends episodes that nothing can be learned from any more, and stops at a blow-up.
 
-    def __init__(self, venv: VecEnv, is_lost: Callable[[Array], Array]) -> None:
+    MuJoCo answers a blow-up by moving the body back to its origin, so observations stay finite.
+    Only its warning counters tell, and those can be read only for envs in this process.
+
+    Args:
+        venv: The envs. If they have a ``VecEnv`` wrapper, no episode is ended, since a reset
+            beneath it would mislead it.
+        is_lost: Says in which states an episode should terminate.
+    """
+
+    def __init__(self, venv: VecEnv, is_lost: Callable[[Array], Array] | None) -> None:
         super().__init__(venv)
-        self._is_lost = is_lost
+        self._is_lost = None if isinstance(venv, VecEnvWrapper) else is_lost
+        local = venv.unwrapped.envs if isinstance(venv.unwrapped, DummyVecEnv) else []
+        states = (getattr(env.unwrapped, "data", None) for env in local)
+        self._warnings = [data.warning.number for data in states if isinstance(data, mujoco.MjData)]
 
     def reset(self) -> Any:
         """Start every episode."""
@@ -33,6 +40,13 @@ class VecEndWhenLost(VecEnvWrapper):
         """Step every episode, and restart the lost ones too."""
         observation: Any
         observation, rewards, dones, infos = self.venv.step_wait()
+        if self._warnings and np.array(self._warnings)[:, _UNSTABLE].any():
+            raise FloatingPointError(
+                "Training stopped: the simulation has blown up, as MuJoCo's warning says. "
+                "Shorten its time step or weaken its motors. Saved files are untouched."
+            )
+        if self._is_lost is None:
+            return observation, rewards, dones, infos
         lost = self._is_lost(observation["observation"]) & ~dones
         for row in np.flatnonzero(lost).tolist():
             infos[row]["terminal_observation"] = {k: v[row].copy() for k, v in observation.items()}

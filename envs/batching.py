@@ -66,9 +66,9 @@ def as_vec_env(
     if spec and PointMazeVecEnv.can_run(base):
         batch = PointMazeVecEnv(base, n_envs)
     elif not isinstance(factory, gym.Env):
-        return _side_by_side([env, *(own(factory()) for _ in range(n_copies))])
+        return _stepped_in_turn([env, *(own(factory()) for _ in range(n_copies))])
     elif spec and n_copies and base.render_mode != "human" and _is_as_made(base, spec):
-        batch = _side_by_side([base, *(own(make_env(spec)) for _ in range(n_copies))])
+        batch = _stepped_in_turn([base, *(own(make_env(spec)) for _ in range(n_copies))])
     else:
         if n_envs > 1 and not attribute(env, "one_at_a_time"):
             _LOG.warning(
@@ -76,7 +76,7 @@ def as_vec_env(
                 "A function that makes the env would run several at once.",
                 env,
             )
-        return _side_by_side([env])
+        return _stepped_in_turn([env])
     for vector_form in reversed(layers):
         batch = vector_form(batch)
     return batch
@@ -107,5 +107,5 @@ def _is_as_made(env: gym.Env[Any, Any], spec: EnvSpec) -> bool:
     return expected.items() <= settings(env).items()
 
 
-def _side_by_side(envs: list[gym.Env[Any, Any]]) -> VecEnv:
+def _stepped_in_turn(envs: list[gym.Env[Any, Any]]) -> VecEnv:
     return DummyVecEnv([partial(envs.__getitem__, index) for index in range(len(envs))])

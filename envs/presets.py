@@ -27,7 +27,7 @@ class TaskPreset:
     Attributes:
         name: Shown when a run starts.
         leg_steps: The time scale: how many steps a comfortable trip to a nearby goal takes.
-        lookahead: How many legs ahead an agent that learned from its data may be sent.
+        lookahead: How many legs ahead an agent may be sent, where subgoals would disturb it.
         reward_radius: Goals this close count as reached in training, which then runs on the
             device. It is tighter than ``success_radius``, so that agents stop well inside it.
         success_radius: The task's own rule, which a dense reward does not reveal.
@@ -106,9 +106,9 @@ def _adroit(task: str) -> TaskPreset:
 
 _ANT = TaskPreset(
     "ant maze",
-    20,
-    0.4,
-    0.45,
+    leg_steps=20,
+    reward_radius=0.4,
+    success_radius=0.45,
     online_recipe="ant",
     training_steps=160_000,
     steps_per_cell=2000,
@@ -123,7 +123,9 @@ _FETCH = TaskPreset(
     goals_are_places=True,
     camera={"lookat": (1.3, 0.7, 0.55), "distance": 1.05, "azimuth": 160, "elevation": -28},
 )
-_GRIPPER = replace(_FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000)
+_GRIPPER = replace(
+    _FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000, lookahead=6
+)
 
 _PRESETS = {
     **{f"AdroitHand{task}.*": _adroit(task) for task in _ADROIT_CAMERAS},

@@ -10,7 +10,7 @@ import tyro
 from imageio_ffmpeg import get_ffmpeg_exe
 
 import latent_agents as la
-from latent_agents.video.writer import side_by_side
+from latent_agents.video.writer import join_clips
 from latent_agents.wrappers import RecordPlanVideo
 
 ACROSS = {"reset_cell": (7, 1), "goal_cell": (7, 4)}
@@ -47,7 +47,7 @@ def main(
             film(ball, bare, ACROSS, label="without planner"),
             film(ball, ball.wrap(wrapped), ACROSS, label="with planner"),
         ]
-        side_by_side(pair, both := Path(scratch, "both.mp4"))
+        join_clips(pair, both := Path(scratch, "both.mp4"))
         gated = gym.make("LatentAgents/GatedMaze-v0", continuing_task=False)
         clips = {
             "landmarks": (both, 100),

@@ -148,13 +148,13 @@ def require_writable(folder: PathLike) -> Path:
 
 @contextmanager
 def exclusive_folder(folder: PathLike) -> Iterator[Path]:
-    """Yield a writable folder that no other run has, less the drafts that killed ones left.
+    """Yield a writable folder that no other run has, less the model drafts that killed ones left.
 
     Raises:
         filelock.Timeout: If another has it.
     """
     with FileLock(require_writable(folder) / ".lock", timeout=0):
-        for draft in Path(folder).glob(f"{_DRAFT}*"):
+        for draft in Path(folder).glob(f"{_DRAFT}*.safetensors"):
             draft.unlink(missing_ok=True)
         yield Path(folder)
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -28,6 +29,7 @@ def toss(seed, heads, crash=False):
     return {"success": [1] * (heads + seed) + [0] * (10 - heads - seed), "coins": {"count": 10}}
 
 def typo():
+    print("So far, so good.")
     return {}["missing"]
 
 JOBS = [Job("coin", "fair", seed, toss, {"heads": 4}) for seed in range(3)]
@@ -61,7 +63,7 @@ def test_failed_jobs_are_reported_the_rest_kept_and_none_run_twice(suite, capsys
     suite(COINS + broken)
     assert main(["bench", "suite.py"]) == 1
     printed = capsys.readouterr().err
-    assert "a-b-0: failed: exit status 1, KeyError: 'missing'" in printed
+    assert re.search("a-b-0: failed: exit status 1.* ends with: KeyError: 'missing'", printed)
     assert "c-d-0: failed: exit status 9" in printed
     kept = json.loads(Path("results/suite/coin-fair-2.json").read_text())
     assert kept["job"] == {"task": "coin", "method": "fair", "seed": 2, "config": {"heads": 4}}
@@ -78,6 +80,19 @@ def test_failed_jobs_are_reported_the_rest_kept_and_none_run_twice(suite, capsys
     suite(COINS.replace('"heads": 4', '"heads": 5'))
     assert main(["bench", "suite.py"]) == 1
     assert "measured with another config" in capsys.readouterr().err
+
+
+def test_a_suite_that_is_edited_meanwhile_stores_nothing_under_the_old_config(suite, capsys):
+    suite("""
+def edit(rate):
+    Path(__file__).write_text(Path(__file__).read_text().replace('"rate": 1', '"rate": 2'))
+    return {"rate": rate / 1000, "grid": [[1, 2]]}
+
+JOBS = [Job("a", 0.5, 0, edit, {"rate": 3}), Job("a", 0.5, 1, edit, {"rate": 1})]
+""")
+    assert main(["bench", "suite.py", "--workers", "1"]) == 1
+    assert "The suite has changed" in capsys.readouterr().err
+    assert "| a | 0.003 | 0.003, n/a |" in Path("results/suite/README.md").read_text()
 
 
 def test_a_report_replaces_only_what_lies_between_its_markers(suite):

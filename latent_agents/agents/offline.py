@@ -16,7 +16,7 @@ from latent_agents.data.minari_io import DatasetSource, read_episodes
 from latent_agents.envs.task import Task
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 from latent_agents.training.offline import EpisodeTable
-from latent_agents.training.presets import choose, config_from_json
+from latent_agents.training.presets import check_names, choose, config_from_json
 from latent_agents.training.seeding import seeded_torch
 
 
@@ -82,7 +82,7 @@ class OfflineAgent(ABC):
         device: torch.device | str = "auto",
         **settings: Any,
     ) -> None:
-        choose(self.presets, "default" if preset == "auto" else preset, settings)  # Fail early.
+        check_names(self.presets, preset, settings)
         episodes = read_episodes(dataset)
         if preset == "auto":
             preset = episodes.task.preset.offline_recipe(len(episodes.lengths))

@@ -1,7 +1,7 @@
 """Running jobs on a Ray cluster whose nodes share no disk with this machine."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ except ImportError as error:
 
 _MOST_LOSSES = 3  # Of workers, for one job.
 
-Files = dict[str, bytes]
+Files = Mapping[str, bytes | None]  # None stands for one that has been removed.
 
 
 @contextmanager
@@ -34,8 +34,8 @@ class RayAttempt:
 
     _news: Any  # What the node is to say next.
 
-    def __init__(self, suite: Path, job: str, folder: Path) -> None:
-        self._suite, self._job, self._folder, self._losses = suite, job, folder, 0
+    def __init__(self, suite: Path, tag: str, folder: Path) -> None:
+        self._suite, self._tag, self._folder, self._losses = suite, tag, folder, 0
         self._start()
 
     def poll(self, seconds: float) -> int | None:
@@ -64,14 +64,14 @@ class RayAttempt:
         sources = {file.name: file.read_bytes() for file in self._suite.parent.glob("*.py")}
         sources[self._suite.name] = self._suite.read_bytes()
         actor: Any = ray.remote(num_cpus=1)(_OnNode)
-        self._node = actor.remote(sources, self._suite.name, self._job, _changes(self._folder, {}))
+        self._node = actor.remote(sources, self._suite.name, self._tag, _changes(self._folder, {}))
         self._news = self._node.news.remote()
 
 
 class _OnNode:
     """An ``Attempt`` in a temporary copy of the suite's sources and the job's folder."""
 
-    def __init__(self, sources: Files, suite: str, job: str, files: Files) -> None:
+    def __init__(self, sources: Files, suite: str, tag: str, files: Files) -> None:
         self._scratch = tempfile.TemporaryDirectory()
         root = Path(self._scratch.name)
         self._folder = root / "job"
@@ -80,7 +80,7 @@ class _OnNode:
         _write(files, self._folder)
         self._stamps: dict[Path, tuple[int, int]] = {}
         _changes(self._folder, self._stamps)
-        self._attempt = Attempt(root / "suite" / suite, job, self._folder)
+        self._attempt = Attempt(root / "suite" / suite, tag, self._folder)
 
     def news(self) -> tuple[int | None, Files]:
         """Return the exit status, if there is one yet, and the files changed since last time."""
@@ -93,7 +93,10 @@ class _OnNode:
 
 def _changes(folder: Path, stamps: dict[Path, tuple[int, int]]) -> Files:
     """Read the files whose time or size is not that in ``stamps``. Hidden ones are drafts."""
-    files = {}
+    files: dict[str, bytes | None] = {}
+    for path in [path for path in stamps if not path.exists()]:
+        files[path.relative_to(folder).as_posix()] = None
+        del stamps[path]
     for path in filter(Path.is_file, folder.rglob("[!.]*")):
         with suppress(FileNotFoundError):  # The job has just removed it.
             stamp = path.stat().st_mtime_ns, path.stat().st_size
@@ -104,5 +107,8 @@ def _changes(folder: Path, stamps: dict[Path, tuple[int, int]]) -> Files:
 
 def _write(files: Files, folder: Path) -> None:
     for name, content in files.items():
-        with atomic_path(folder / name) as draft:
-            draft.write_bytes(content)
+        if content is not None:
+            with atomic_path(folder / name) as draft:
+                draft.write_bytes(content)
+    for name in (name for name, content in files.items() if content is None):
+        (folder / name).unlink(missing_ok=True)  # Last, since a new file may stand in for it.

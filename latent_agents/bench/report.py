@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,9 @@ _RESAMPLES = 2000
 _PANELS_IN_A_ROW = 3
 _NOT_FIGURES = ("curve", "settings")
 
-Rows = dict[tuple[str, str], list[Result]]  # The results of each task and method, by seed.
+_MISSING = "n/a"
+
+Rows = dict[tuple[str, str], list[Result]]  # Each task and method, by seed. Unfinished is empty.
 
 
 def bootstrap(seeds: Sequence[Any]) -> tuple[float, float, float]:
@@ -39,7 +42,8 @@ def write_reports(suite: Suite) -> Path:
     for report in suite.reports:
         rows = _rows(suite, report.jobs)
         if isinstance(report, Curves):
-            rows = {key: seeds for key, seeds in rows.items() if all(s.get("curve") for s in seeds)}
+            rows = {key: [s for s in seeds if s.get("curve")] for key, seeds in rows.items()}
+            rows = {key: seeds for key, seeds in rows.items() if seeds}
         if rows and isinstance(report, Curves):
             with atomic_path(suite.page.with_name(f"{report.name}.png")) as draft:
                 _draw_curves(rows).savefig(draft, dpi=90)
@@ -66,22 +70,25 @@ def write_reports(suite: Suite) -> Path:
 def _rows(suite: Suite, jobs: Sequence[Job]) -> Rows:
     rows: Rows = {}
     for job in jobs:
-        if (result := suite.result(job)) is not None:
-            rows.setdefault((job.task, job.method), []).append(result)
-    return rows
+        rows.setdefault((str(job.task), str(job.method)), []).append(suite.result(job) or {})
+    return {key: seeds for key, seeds in rows.items() if any(seeds)}
 
 
 def _figures(result: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in result.items():
         if isinstance(value, Mapping) and key not in _NOT_FIGURES:
             yield from _figures(value, f"{prefix}{key}.")
-        elif value not in (None, []) and key not in _NOT_FIGURES:
+        elif value not in (None, []) and key not in _NOT_FIGURES and _is_flat(value):
             yield f"{prefix}{key}", value
+
+
+def _is_flat(value: Any) -> bool:
+    return not isinstance(value, list) or all(isinstance(part, int | float) for part in value)
 
 
 def _table(rows: Rows, columns: Mapping[str, str] | None) -> str:
     flat = {key: [dict(_figures(result)) for result in seeds] for key, seeds in rows.items()}
-    columns = columns or {name: name for seeds in flat.values() for name in seeds[0]}
+    columns = columns or {name: name for seeds in flat.values() for seed in seeds for name in seed}
     tasks, methods = zip(*rows, strict=True)
     table: list[tuple[str, Sequence[str]]] = []
     if len(set(tasks)) > 1 or len(set(methods)) == 1:
@@ -89,11 +96,13 @@ def _table(rows: Rows, columns: Mapping[str, str] | None) -> str:
     if len(set(methods)) > 1:
         table.append(("Method", methods))
     for index, (heading, figure) in enumerate(columns.items()):
-        values = [[seed[figure] for seed in seeds if figure in seed] for seeds in flat.values()]
-        table.append((heading, [_cell(seeds) for seeds in values]))
+        values = [[seed.get(figure) for seed in seeds] for seeds in flat.values()]
+        table.append((heading, [_cell([s for s in seeds if s is not None]) for seeds in values]))
+        if not any(table[-1][1]):
+            warnings.warn(f"No finished job has the figure {figure!r}.", stacklevel=2)
         if index == 0 and max(map(len, values)) > 1:
-            by_seed = [", ".join(_cell([seed], interval=False) for seed in row) for row in values]
-            table.append(("By seed", by_seed))
+            cells = ((_MISSING if s is None else _cell([s], False) for s in row) for row in values)
+            table.append(("By seed", [", ".join(row) for row in cells]))
     lines = zip(*([heading, *cells] for heading, cells in table), strict=True)
     head, *body = (f"| {' | '.join(map(_as_text, line))} |" for line in lines)
     return "\n".join([head, "|---" * len(table) + "|", *body])
@@ -106,7 +115,8 @@ def _cell(seeds: Sequence[Any], interval: bool = True) -> str:
     mean, low, high = bootstrap(seeds)
     by_episode = all(isinstance(seed, list) for seed in seeds)
     whole = all(isinstance(seed, int) for seed in seeds) and mean != 0
-    form = ".2f" if max(abs(low), abs(high)) <= 1 else ",.0f" if whole else ",.1f"
+    size = max(abs(low), abs(high))
+    form = ",.0f" if whole else ",.1f" if size > 1 else ".1g" if 0 < size < 0.005 else ".2f"
     spread = f" ({low:{form}} to {high:{form}})" if interval and by_episode and low < high else ""
     return f"{mean:{form}}{spread}"
 

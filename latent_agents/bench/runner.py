@@ -1,11 +1,9 @@
 """Running the jobs of a suite that have no result yet."""
 
 import fnmatch
-import json
 import os
 import shutil
 import threading
-import zlib
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
@@ -67,16 +65,10 @@ def run_jobs(
             yield names[future], future.result() if error is None else f"{FAILED}: {error}"
 
 
-def job_folder(suite: Suite, job: Job, runs: Path) -> Path:
-    """Return a job's folder. Its name follows the config, so no other's checkpoint is resumed."""
-    tag = zlib.crc32(json.dumps(job.description, sort_keys=True).encode())
-    return runs / suite.path.stem / f"{job.name}-{tag:08x}"
-
-
 def _run(
     suite: Suite, job: Job, runs: Path, start: Callable[..., Any], stopping: threading.Event
 ) -> str:
-    folder = job_folder(suite, job, runs)
+    folder = runs / suite.path.stem / job.tag
     with ExitStack() as stack:
         try:
             stack.enter_context(exclusive_folder(folder))
@@ -85,14 +77,14 @@ def _run(
         if suite.result(job) is not None:
             return "kept"
         (folder / RECORD).unlink(missing_ok=True)
-        attempt = start(suite.path, job.name, folder)
+        attempt = start(suite.path, job.tag, folder)
         stack.callback(attempt.stop)
         while (status := attempt.poll(_POLL_SECONDS)) is None:
             if stopping.is_set():
                 return "interrupted"
         if not (folder / RECORD).exists():
             last = (folder / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
-            raise RuntimeError(f"exit status {status}, {last} (see {folder / LOG})")
+            raise RuntimeError(f"exit status {status}. {folder / LOG} ends with: {last}")
         with atomic_path(suite.result_path(job)) as draft:
             shutil.copyfile(folder / RECORD, draft)
     return "done"

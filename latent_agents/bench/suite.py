@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,13 @@ class Job:
         """What is stored beside a result, as it reads back from JSON."""
         labels = {"task": self.task, "method": self.method, "seed": self.seed}
         return json.loads(json.dumps({**labels, "config": dict(self.config)}))
+
+    @property
+    def tag(self) -> str:
+        """The name and a hash of the config, so that no other config's checkpoint is resumed."""
+        return (
+            f"{self.name}-{zlib.crc32(json.dumps(self.description, sort_keys=True).encode()):08x}"
+        )
 
     def run(self, folder: Path) -> Result:
         """Do the work, in this process."""

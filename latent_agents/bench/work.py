@@ -66,6 +66,8 @@ def train_l3p(
             model = L3P.load(checkpoint, training)
         else:
             model = L3P("MultiInputPolicy", training, seed=seed, **settings or {})
+        for test in tests.values():  # So that a mistake in one shows now, not after training.
+            evaluate(model, testing, **_in_brief(test, 1))
         steps = steps or model.task.training_steps
         progress.resume(model.num_timesteps, steps, curve_points)
         remaining = steps - model.num_timesteps
@@ -112,12 +114,23 @@ def train_offline(
     }
 
 
+def _in_brief(test: Mapping[str, Any], episodes: int) -> dict[str, Any]:
+    """Return a test with fewer episodes, on other seeds."""
+    options = test.get("options")
+    if isinstance(options, list):
+        options, episodes = options[:episodes], min(episodes, len(options))
+    return {**test, "options": options, "episodes": episodes, "seed": _CURVE_SEED}
+
+
 def _with_and_without(model: L3P, env: Any, test: Mapping[str, Any]) -> Result:
     return {"planned": figures(model, model.wrap(env), **test), "bare": figures(model, env, **test)}
 
 
 class _Progress(BaseCallback):
-    """Keeps a run's curve and CPU seconds in a file. Measuring does not count as training."""
+    """Keeps a run's curve and CPU seconds in a file. Measuring does not count as training.
+
+    The seconds include those that an interruption made it spend twice.
+    """
 
     seconds: float
     curve: list[Result]
@@ -125,7 +138,7 @@ class _Progress(BaseCallback):
     def __init__(self, path: Path, env: Any, test: Mapping[str, Any]) -> None:
         super().__init__()
         self._path, self._env = path, env
-        self._test = {**test, "episodes": _CURVE_EPISODES, "seed": _CURVE_SEED}
+        self._test = _in_brief(test, _CURVE_EPISODES)
         self.seconds, self.curve = json.loads(path.read_text()) if path.exists() else (0.0, [])
 
     def resume(self, done: int, steps: int, points: int) -> None:

@@ -6,6 +6,7 @@ import platform
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -30,10 +31,12 @@ class Attempt:
     It ends when this process does, however that happens.
     """
 
-    def __init__(self, suite: Path, job: str, folder: Path) -> None:
+    def __init__(self, suite: Path, tag: str, folder: Path) -> None:
         with (folder / LOG).open("ab") as log:
+            log.write(f"Started at {time.ctime()}\n".encode())
+            log.flush()
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, suite, job, folder.resolve()],
+                [sys.executable, "-Pu", "-m", __name__, suite, tag, folder.resolve()],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -57,9 +60,11 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-def _main(suite: str, name: str, folder: str) -> None:
+def _main(suite: str, tag: str, folder: str) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    job = Suite.read(suite).jobs[name]
+    job = next((job for job in Suite.read(suite).jobs.values() if job.tag == tag), None)
+    if job is None:
+        sys.exit("The suite has changed since this command began. Run it again.")
     versions = {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}}
     record = {"job": job.description, "versions": versions, "result": dict(job.run(Path(folder)))}
     with atomic_path(Path(folder, RECORD)) as draft:

@@ -26,7 +26,7 @@ def demo(
         seed: Of training.
         json: Print the results as JSON.
     """
-    from latent_agents.video.writer import side_by_side
+    from latent_agents.video.writer import join_clips
     from latent_agents.wrappers import RecordPlanVideo
 
     if episodes < 1:
@@ -51,7 +51,7 @@ def demo(
             ) as recorder:
                 la.evaluate(model, recorder, 1, pairs="hard")
             clips += recorder.paths
-        side_by_side(clips, folder / "side-by-side.mp4")
+        join_clips(clips, folder / "side-by-side.mp4")
     files = {"model": "model.safetensors", "plot": "landmarks.png", "video": "side-by-side.mp4"}
     show(
         {"success_on_hard_pairs": success, **{key: folder / name for key, name in files.items()}},

@@ -1,8 +1,9 @@
 """Settings of the landmark pipeline, and the published planners as presets of it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
+from latent_agents.envs.task import Task
 from latent_agents.training.presets import require_choices
 
 MAX_LANDMARKS = 10_000
@@ -51,6 +52,10 @@ class PlannerConfig:
             raise ValueError("The greedy and waypoint followers and merged nodes need max_edge.")
         if self.temperature < 0 or (self.temperature and self.follower != "greedy"):
             raise ValueError("temperature must be 0, or positive with follower='greedy'.")
+
+    def fitted_to(self, task: Task) -> Self:
+        """Fill in what the task's preset states."""
+        return replace(self, lookahead=self.lookahead or task.preset.lookahead)
 
 
 PLANNER_PRESETS = {

@@ -1,7 +1,5 @@
 """Reachability from recorded episodes, and the regression that every source of it shares."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,9 +7,10 @@ from torch import Tensor
 from latent_agents.arrays import Array
 from latent_agents.data.episodes import Episodes
 from latent_agents.landmarks.config import PlannerConfig
+from latent_agents.landmarks.features import measure_stride
 from latent_agents.landmarks.graph import MOVES_SAMPLE, VISITED_SAMPLE, LandmarkGraph, move_steps
 from latent_agents.landmarks.nodes import mixture_landmarks
-from latent_agents.landmarks.reachability import GoalDistance, Reachability, measure_stride
+from latent_agents.landmarks.reachability import GoalDistance, Reachability
 from latent_agents.training.seeding import seeded_torch, torch_generator
 from latent_agents.training.update import Objective, UpdateStep, warmup_cosine
 
@@ -94,7 +93,7 @@ def graph_from_episodes(
     prevail only where the data has no such trip.
     """
     episodes.task.require_goals("LandmarkPlanner.from_dataset")
-    config = replace(config, lookahead=config.lookahead or episodes.task.preset.lookahead)
+    config = config.fitted_to(episodes.task)
     goals, leg_steps = episodes.observations["achieved_goal"], episodes.task.leg_steps
 
     def draw(count: int, gap: int) -> Array:

@@ -10,6 +10,8 @@ from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.search import shortest_routes
 from latent_agents.planning import Plan
 
+THERE_LEGS = 0.4  # A node this close is as good as reached.
+
 
 class Follower(ABC):
     """Chooses subgoals for a batch of envs, and searches again when a goal has moved.

@@ -128,7 +128,7 @@ class LandmarkPlanner(Planner):
             hook = with_goal or attribute(envs, "with_goal")
             trials = Trials(actor, envs, arrived, hook, task.leg_steps, rng, reset_options)
             critic = CriticSteps(actor, envs, hook) if reachability == "critic" else None
-            graph, report = graph_from_trials(trials, config, steps, critic)
+            graph, report = graph_from_trials(trials, config.fitted_to(task), steps, critic)
             task = beneath_observation_wrappers(envs)
         if isinstance(actor, Normalized):
             actor.warn_if_clipped(graph.landmarks)

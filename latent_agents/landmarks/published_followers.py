@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.landmarks.follower import Follower
+from latent_agents.landmarks.features import state_of
+from latent_agents.landmarks.follower import THERE_LEGS, Follower
 from latent_agents.landmarks.graph import LandmarkGraph
-from latent_agents.landmarks.reachability import state_of
 from latent_agents.landmarks.search import MASKED, soft_costs
-
-_AT_NODE_LEGS = 0.4
 
 
 class _ScoringFollower(Follower):
@@ -20,7 +18,7 @@ class _ScoringFollower(Follower):
     @property
     def _at_node(self) -> float:
         """Steps within which a node is reached. In the sources' envs, one step spans as much."""
-        return _AT_NODE_LEGS * self.graph.reachability.leg_steps
+        return THERE_LEGS * self.graph.reachability.leg_steps
 
     def _steps_to_nodes(self, observation: Batch) -> Array:
         points = self._locate(np.arange(self.goal_node + 1), observation["desired_goal"][:, None])

@@ -7,7 +7,7 @@ import numpy as np
 
 from latent_agents.arrays import Array, Batch
 from latent_agents.landmarks.failures import FailureMemory
-from latent_agents.landmarks.follower import Follower
+from latent_agents.landmarks.follower import THERE_LEGS, Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 
 _LOOKAHEAD = 1.25
@@ -15,7 +15,6 @@ _STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
 _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _MOST_BEATS = 4
-_THERE_LEGS = 0.4  # A node this close is as good as reached.
 _CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
 _PATIENCE = 1.25  # Legs without progress that count as a failure.
 
@@ -136,7 +135,7 @@ class RouteFollower(Follower):
         open_ahead = self._tolls(rows, positions, points) == 0
         easy = (steps[:, 1:] <= (graph.config.max_edge or horizon)) & open_ahead[:, 1:]
         easy &= self._careful[rows, None] <= 0
-        there = (steps <= _THERE_LEGS * self._leg_steps) & open_ahead
+        there = (steps <= THERE_LEGS * self._leg_steps) & open_ahead
         passed = easy | there[:, :-1]
         one_by_one = np.logical_and.accumulate(passed, axis=1).sum(axis=1)
         in_sight = (np.arange(1, self._hops + 1) * (easy & straight)).max(axis=1)

@@ -20,6 +20,18 @@ def choose(
     return replace(config, **settings)
 
 
+def check_names(
+    presets: Mapping[str, ConfigT], preset: "str | ConfigT", settings: Mapping[str, Any]
+) -> ConfigT:
+    """Refuse unknown names at once, before the task is known that ``"auto"`` will choose by.
+
+    Returns:
+        The preset as it stands, or the default one for ``"auto"``.
+    """
+    config = choose(presets, "default" if preset == "auto" else preset, {})
+    return choose(presets, config, {name: getattr(config, name, None) for name in settings})
+
+
 def config_from_json(config_class: type[ConfigT], values: Mapping[str, Any]) -> ConfigT:
     """Invert ``dataclasses.asdict`` after a trip through JSON, nested configs included."""
     types, restored = get_type_hints(config_class), dict(values)

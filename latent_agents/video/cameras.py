@@ -132,7 +132,14 @@ class MujocoCamera(Camera):
 
     def frame(self) -> Image.Image:
         """Render the simulation."""
-        getattr(self._env, "_render_callback", lambda: None)()  # Moves Fetch's goal marker.
+        self._data = live = self._env.data
+        if hasattr(self._env, "_render_callback"):
+            # It moves Fetch's goal marker, but also recomputes what the next step reads.
+            self._env.data = self._data = copy.copy(live)
+            try:
+                self._env._render_callback()
+            finally:
+                self._env.data = live
         return self._render(self._view, self.size, whole=False)
 
     def close_up(self, position: Array, side: int) -> Image.Image | None:
@@ -171,7 +178,7 @@ class MujocoCamera(Camera):
         return (left.pos + right.pos) / 2, axes
 
     def _render(self, view: Any, size: tuple[int, int], whole: bool) -> Image.Image:
-        model, data, everything = self._env.model, self._env.data, mujoco.mjtCatBit.mjCAT_ALL
+        model, data, everything = self._env.model, self._data, mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(model, data, self._options, None, view, everything, self._scene)
         for index in () if whole else self._hidden:
             self._scene.geoms[index].type = mujoco.mjtGeom.mjGEOM_NONE

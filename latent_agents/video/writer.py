@@ -70,7 +70,7 @@ class VideoWriter:
             self._draft.unlink(missing_ok=True)
 
 
-def side_by_side(clips: Sequence[Path], path: Path) -> None:
+def join_clips(clips: Sequence[Path], path: Path) -> None:
     """Join clips of one height into an MP4, left to right. Shorter ones hold their last frame."""
     inputs = [argument for clip in clips for argument in ("-i", f"file:{clip}")]
     with atomic_path(path) as draft:

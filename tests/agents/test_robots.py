@@ -29,22 +29,11 @@ def test_the_shipped_robots_succeed(name, options, needs_planner):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_an_ant_learns_to_walk_to_its_goals_from_nothing(device):
-    def progress(model):
-        env, closer = make_env(ANT), []
-        for seed in range(6):
-            seen = env.reset(
-                seed=seed, options={"reset_cell": (1, 2), "goal_cell": (1, 1 + seed % 2 * 2)}
-            )[0]
-            before = np.linalg.norm(seen["desired_goal"] - seen["achieved_goal"])
-            for _ in range(60):
-                seen = env.step(model.predict(seen)[0])[0]
-            closer.append(before - np.linalg.norm(seen["desired_goal"] - seen["achieved_goal"]))
-        return np.mean(closer)
-
-    model = la.L3P(POLICY, ANT, seed=0, device=device, net_arch=(64, 64), learning_starts=3200)
-    assert progress(model) < 0.3
-    assert progress(model.learn(20_000)) > 1.0
+def test_an_ant_learns_to_walk_round_the_u_maze_from_nothing(device):
+    model = la.L3P(POLICY, ANT, seed=0, device=device, cooldown=0.0).learn(40_000)
+    env = model.wrap(make_env(ANT, continuing_task=False, max_episode_steps=1000))
+    result = la.evaluate(model, env, 4, options={"reset_cell": (1, 1), "goal_cell": (3, 1)})
+    assert result.success_rate >= 0.5
 
 
 @pytest.mark.parametrize(
@@ -71,6 +60,34 @@ def test_the_recipe_follows_the_task_and_resumes_exactly(env_id, body, tmp_path,
     assert value == pytest.approx((model.gamma**steps - 1) / (1 - model.gamma), rel=1e-3)
 
 
+def test_a_blow_up_that_mujoco_hides_stops_the_run_and_keeps_the_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs there.
+    monkeypatch.setattr("latent_agents.agents.l3p.algorithm._CHECKPOINT_STEPS", 50)
+    env = make_env(ANT, max_episode_steps=50)
+    model = la.L3P(POLICY, env, n_envs=1, refit_every=50)
+
+    def kick(*_):
+        env.unwrapped.data.qvel[0] += 1e12 * (model.num_timesteps == 70)
+        return True
+
+    with pytest.raises(FloatingPointError, match="blown up"):
+        model.learn(200, kick, checkpoint="checkpoint")
+    assert (model.num_timesteps, la.load("checkpoint").num_timesteps) == (70, 56)
+
+
+def test_each_call_of_learn_starts_warm_and_cools_down():
+    sizes = {"n_envs": 2, "learning_starts": 90, "steps_per_update": 10, "net_arch": (8,)}
+    model, rates = la.L3P(POLICY, PICK, future_share=0.8, **sizes).learn(400), []
+
+    def note(*_):
+        rates.append(model.learner.policy_step.optimizers["actor"].param_groups[0]["lr"].item())
+        return True
+
+    model.learn(100, note, reset_num_timesteps=False)
+    assert [rates[0], rates[10], rates[-1]] == pytest.approx([3e-5, 1e-3, 2.5e-4], rel=1e-4)
+    assert model.fit_planner("default").graph.config.lookahead == 6
+
+
 def test_a_body_that_does_not_fit_is_refused_with_the_way_out():
     def make():
         env = make_env(PICK)
@@ -80,5 +97,7 @@ def test_a_body_that_does_not_fit_is_refused_with_the_way_out():
     with pytest.raises(ValueError, match="body=None"):
         la.L3P(POLICY, make, n_envs=1)
     assert la.L3P(POLICY, make, n_envs=1, body=None).config.exploration == "task"
+    with pytest.raises(ValueError, match="body=None"):
+        la.L3P(POLICY, PICK, n_envs=1, raw_inputs=True)
     with pytest.raises(ValueError, match="body must be"):
-        la.L3P(POLICY, PICK, body="horse")
+        la.L3P(POLICY, PICK, n_envs=1, body="horse")

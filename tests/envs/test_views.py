@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from latent_agents.envs.access import make_env
-from latent_agents.envs.accidents import ending_when_lost
+from latent_agents.envs.accidents import VecAccidents
 from latent_agents.envs.bodies import Ant, Gripper
 
 ANT = "LatentAgents/AntMaze-UMaze-v0"
@@ -74,7 +74,7 @@ def test_a_grippers_detour_is_its_way_to_a_cube_that_is_not_yet_placed():
 )
 def test_an_accident_ends_that_episode_alone_and_the_next_begins(env_id, body, joint, pose):
     inner = DummyVecEnv([lambda: make_env(env_id)] * 2)
-    envs = ending_when_lost(inner, body.is_lost)
+    envs = VecAccidents(inner, body.is_lost)
     envs.reset()
     inner.envs[1].unwrapped.data.joint(joint).qpos[:] = pose
     seen, _, dones, infos = envs.step(np.zeros((2, body.action_size)))

@@ -7,7 +7,7 @@ import imageio.v3 as imageio
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from helpers import ACROSS, large, python, rollout
+from helpers import ACROSS, assert_same, large, python, rollout
 from PIL import ImageColor
 
 import latent_agents as la
@@ -83,6 +83,20 @@ def test_the_ant_gets_a_close_up_and_fetch_its_landmarks_in_space(with_gl, tmp_p
     fetch = first_frame("l3p/fetch-pick-and-place")
     for colour in colours.HEIGHTS[:3]:
         assert (np.abs(fetch - ImageColor.getrgb(colour)).max(axis=2) < 20).sum() > 100
+
+
+@pytest.mark.parametrize(
+    "env_id", ["FetchPush-v4", "LatentAgents/Adroit-Pen-v0", "AntMaze_UMaze-v5"]
+)
+def test_filming_leaves_an_episode_as_it_was(with_gl, tmp_path, env_id):
+    def last_observation(env):
+        with env:
+            env.reset(seed=0)
+            env.action_space.seed(0)
+            return [env.step(env.action_space.sample())[0] for _ in range(5)][-1]
+
+    filmed = RecordPlanVideo(make_env(env_id), tmp_path, size=32)
+    assert_same(last_observation(filmed), last_observation(make_env(env_id)))
 
 
 def test_two_envs_do_not_corrupt_each_others_frames(with_gl, tmp_path):

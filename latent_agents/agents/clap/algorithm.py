@@ -20,9 +20,9 @@ from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.data.episodes import Episodes
 from latent_agents.envs.access import EnvSource
+from latent_agents.landmarks.features import state_keys
 from latent_agents.landmarks.nodes import farthest_points
 from latent_agents.landmarks.planner import LandmarkPlanner
-from latent_agents.landmarks.reachability import state_keys
 from latent_agents.storage import ModelFile, Section
 from latent_agents.training.networks import in_chunks
 from latent_agents.training.offline import Stage

@@ -30,8 +30,8 @@ class CQLConfig:
     """The weight of the gap between those actions' values and the recorded one's."""
     target_gap: float | None = None
     """If given, that weight is scaled by a learned factor, so as to hold the gap here."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of updates. auto is bf16 on CPUs that have it."""
+    precision: Literal["auto", "fp32", "bf16"] = "fp32"
+    """Of updates. bf16 rounds large values by more than one action changes them."""
 
     def __post_init__(self) -> None:
         if min(*self.net_arch, self.updates, self.batch_size, self.samples) < 1:

@@ -29,7 +29,8 @@ class DecisionTransformer(OfflineAgent):
     """Imitates a dataset, given the return that is still to be earned.
 
     It keeps no episode state: ``wrap`` puts the return-to-go into the observation, and the
-    context travels in ``predict``'s ``state``.
+    context travels in ``predict``'s ``state``. ``predict`` is captured, so change the decoder's
+    weights only in place, as ``load_state_dict`` and optimisers do.
 
     It takes ``OfflineAgent``'s arguments, with the settings of ``TransformerConfig``. Its presets
     are ``"default"`` for reaching goals, ``"expert"`` for noisy rollouts under a dense reward,

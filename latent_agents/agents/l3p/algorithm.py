@@ -29,7 +29,7 @@ from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.storage import PathLike, require_writable
 from latent_agents.training.networks import ACTIVATIONS
-from latent_agents.training.presets import choose
+from latent_agents.training.presets import check_names, choose
 from latent_agents.training.seeding import draw_seed, seeded_torch
 from latent_agents.wrappers.guided import wrap_any
 from latent_agents.wrappers.landmark_subgoal import (
@@ -91,19 +91,23 @@ class L3P(DDPG):
             settings["learning_rate"] = (
                 learning_rate(1) if callable(learning_rate) else learning_rate
             )
-        config = choose(L3P_PRESETS, "default" if preset == "auto" else preset, settings)
+        if callable(learning_rate):  # The user's schedule is the only one.
+            settings.setdefault("cooldown", 0.0)
+        policy_kwargs = files.plain(policy_kwargs or {})
+        if isinstance(layers := policy_kwargs.get("net_arch"), list):
+            settings["net_arch"] = tuple(layers)
+        n_envs = max(1, settings.get("n_envs", check_names(L3P_PRESETS, preset, settings).n_envs))
         if policy not in ("MultiInputPolicy", L3PPolicy):
             raise ValueError(f'L3P works on goal envs, with "MultiInputPolicy", not {policy!r}.')
         # A saved model needs no env to act.
-        envs: Any = None if isinstance(env, Task) else as_vec_env(env, config.n_envs)
+        envs: Any = None if isinstance(env, Task) else as_vec_env(env, n_envs)
         self.task = env if isinstance(env, Task) else Task.of(envs)
-        if preset == "auto":
-            config = choose(L3P_PRESETS, self.task.preset.online_recipe, settings)
-        self._training, n_envs = None, config.n_envs
+        recipe = self.task.preset.online_recipe if preset == "auto" else preset
+        config, self._training = choose(L3P_PRESETS, recipe, settings), None
         if envs is not None:
             self._training, n_envs = TrainingEnv.of(envs, config.body), envs.num_envs
             envs = self._training.envs
-        self.config = config = config.fitted_to(self.task.leg_steps, n_envs)
+        self.config = config = config.fitted_to(self.task, n_envs)
         per_rollout = math.lcm(n_envs, config.steps_per_update)
         super().__init__(
             policy,
@@ -121,7 +125,7 @@ class L3P(DDPG):
             policy_kwargs={
                 "net_arch": list(config.net_arch),
                 "activation_fn": ACTIVATIONS[config.activation],
-                **files.plain(policy_kwargs or {}),
+                **policy_kwargs,
             },
             verbose=verbose,
             seed=draw_seed(np.random.default_rng()) if seed is None else seed,
@@ -133,7 +137,7 @@ class L3P(DDPG):
         self._planner: LandmarkPlanner | None = None
         self._checkpoint: PathLike | None = None
         self._round_began: int | None = None
-        self._fitted_at = 0
+        self._fitted_at = self._run_began = 0
         self._setup_model()
         if verbose:
             print(f"Task preset: {self.task.preset.name} (legs of {config.leg_steps} steps)")
@@ -171,7 +175,7 @@ class L3P(DDPG):
             seed: Decides which stored states are used.
             **settings: Any field of ``PlannerConfig``, such as ``max_edge``.
         """
-        config = choose(L3P_PLANNERS, preset or self.config.planner, settings)
+        config = choose(L3P_PLANNERS, preset or self.config.planner, settings).fitted_to(self.task)
         if not (self._n_updates and self._has_experience()):
             raise RuntimeError("Fitting needs replay: call learn() or load a checkpoint first.")
         rng = np.random.default_rng(seed)
@@ -204,6 +208,10 @@ class L3P(DDPG):
         self._checkpointed_at = 0 if reset_num_timesteps else self.num_timesteps
         if reset_num_timesteps or self._last_obs is None:
             self._round_began = None
+        if reset_num_timesteps:
+            self._run_began = 0
+        elif self.num_timesteps + total_timesteps != self._total_timesteps:  # Else it resumes.
+            self._run_began = self.num_timesteps
         arguments = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
         super().learn(total_timesteps, *arguments)
         if self._n_updates and self._has_experience():
@@ -219,7 +227,9 @@ class L3P(DDPG):
             self._refit()
         rate = self.lr_schedule(self._current_progress_remaining)
         if cooldown := self.config.cooldown:
-            rate *= min(1.0, max(self._current_progress_remaining / cooldown, _COLDEST))
+            of_all_steps = (self._total_timesteps - self._run_began) / self._total_timesteps
+            left = self._current_progress_remaining / of_all_steps
+            rate *= min(1.0, max(left / cooldown, _COLDEST))
         losses = self.learner.update(self._n_updates, gradient_steps, rate)
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")

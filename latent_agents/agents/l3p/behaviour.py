@@ -10,10 +10,10 @@ from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.arrays import Array, Batch
 from latent_agents.envs.arrival import Reached
 from latent_agents.landmarks.exploration import Explorer
+from latent_agents.landmarks.features import state_of
 from latent_agents.landmarks.follower import Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.guide import start_follower
-from latent_agents.landmarks.reachability import state_of
 from latent_agents.training.seeding import draw_seed
 
 _TASK_GOAL_SHARE = 0.3  # Of episodes, those that begin with a journey to the task's own goal.
@@ -49,8 +49,9 @@ class Behaviour:
             self._uniform = self._rng.uniform(-1, 1, self._shape)
             self._use_uniform = self._rng.random((self._shape[0], 1)) < self._config.random_share
         self._steps += 1
-        aim = type(self)._aim if self._informed else Behaviour._aim
-        goals, noisy = aim(self, observation, self._rows[starting])
+        goals, noisy = observation["desired_goal"], np.ones(len(self._rows), dtype=bool)
+        if self._informed:
+            goals, noisy = self._aim(observation, self._rows[starting])
         features = self._policy.features
         tensor = partial(torch.as_tensor, dtype=torch.float32, device=features.frequencies.device)
         with torch.inference_mode():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
+from latent_agents.envs.task import Task
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
 from latent_agents.training.presets import require_choices
 
@@ -23,7 +24,7 @@ class L3PConfig:
     learning_rate: float = 1e-3
     """Of the actor, D and the goal distance V."""
     cooldown: float = 0.0
-    """The last share of a run, over which the learning rate falls to almost nothing."""
+    """The last share of each learn() call, over which the learning rate falls to almost nothing."""
     batch_size: int = 256
     """Transitions per update."""
     buffer_size: int = 1_000_000
@@ -86,15 +87,18 @@ class L3PConfig:
         if self.buffer_size < max(self.learning_starts, 2 * self.n_envs):
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
         require_choices(self)
+        if self.raw_inputs and self.body:
+            raise ValueError("raw_inputs leaves no place for a body's view. Pass body=None too.")
         if self.stride == 0 or self.cooldown > 1:
             raise ValueError("stride must be positive, and cooldown at most 1.")
 
-    def fitted_to(self, leg_steps: int, n_envs: int) -> Self:
-        """Fill in the settings that depend on the task's time scale and the number of envs."""
-        leg_steps = self.leg_steps or leg_steps
+    def fitted_to(self, task: Task, n_envs: int) -> Self:
+        """Fill in the settings that depend on the task and the number of envs."""
+        leg_steps = self.leg_steps or task.leg_steps
         warm_up = max(self.learning_starts, 3 * leg_steps * n_envs)
         return replace(
             self,
+            planner=self.planner.fitted_to(task),
             n_envs=n_envs,
             learning_starts=warm_up,
             buffer_size=max(self.buffer_size, warm_up),
@@ -138,7 +142,6 @@ L3P_PRESETS = {
         nearby_share=0.15,
         noise_steps=2,
         exploration="task",
-        planner=replace(L3P_PLANNERS["default"], lookahead=6),
     ),
     "paper": L3PConfig(
         n_envs=1,

@@ -50,7 +50,9 @@ def to_file(model: "L3P", *, with_training: bool) -> ModelFile:
         sections["landmarks"] = model._planner.to_section()
     if with_training:
         sections["targets"] = Section({}, to_arrays(_targets(model)))
-        sections["optimizers"] = Section({}, model.learner.state_arrays())
+        sections["optimizers"] = Section(
+            {"run_began": model._run_began}, model.learner.state_arrays()
+        )
         sections["replay"] = Section({}, model.replay_buffer.state_arrays())
     return ModelFile("L3P", model.task.to_json(), sections)
 
@@ -97,6 +99,7 @@ def from_file(cls: type[ModelT], path: PathLike, env: Any, **kwargs: Any) -> Mod
         if "landmarks" in file.sections:
             model._planner = LandmarkPlanner.from_section(file.sections["landmarks"], task)
         if resuming:
+            model._run_began = int(file.sections["optimizers"].settings["run_began"])
             model.learner.load_state_arrays(file.sections["optimizers"].arrays)
             model.replay_buffer.load_state_arrays(file.sections["replay"].arrays)
     return model

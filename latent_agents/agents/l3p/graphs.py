@@ -9,8 +9,9 @@ from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.landmarks import nodes
 from latent_agents.landmarks.config import PlannerConfig
+from latent_agents.landmarks.features import state_of
 from latent_agents.landmarks.graph import MOVES_SAMPLE, VISITED_SAMPLE, LandmarkGraph, move_steps
-from latent_agents.landmarks.reachability import Reachability, state_of
+from latent_agents.landmarks.reachability import Reachability
 
 
 def build_graph(

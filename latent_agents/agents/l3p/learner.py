@@ -10,9 +10,10 @@ from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.arrays import Array
+from latent_agents.landmarks.features import measure_stride, state_of
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.latent import AutoEncoder
-from latent_agents.landmarks.reachability import GoalDistance, measure_stride, state_of
+from latent_agents.landmarks.reachability import GoalDistance
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 
 _LONGEST_LEGS = 4  # Q is flat beyond this, so larger values of D are noise.

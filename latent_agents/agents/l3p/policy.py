@@ -10,7 +10,8 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.td3.policies import Actor, MultiInputPolicy
 from torch import Tensor
 
-from latent_agents.landmarks.reachability import Features, StateDistance, state_keys
+from latent_agents.landmarks.features import Features, state_keys
+from latent_agents.landmarks.reachability import StateDistance
 from latent_agents.training.networks import from_arrays, to_arrays
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.arrays import Array, Batch
 from latent_agents.envs.arrival import Reached
-from latent_agents.landmarks.reachability import state_of
+from latent_agents.landmarks.features import state_of
 
 _OPEN = 2**62  # The last step of an episode that has not ended.
 _NEARBY_STRIDES = 1.5

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize
 
 from latent_agents.envs.access import wrapper_names
-from latent_agents.envs.accidents import ending_when_lost
+from latent_agents.envs.accidents import VecAccidents
 from latent_agents.envs.arrival import Reached, infer_arrival
 from latent_agents.envs.bodies import BODIES
 from latent_agents.envs.task import Task
@@ -42,7 +42,7 @@ class TrainingEnv:
             )
         if body is not None:
             BODIES[body].require_fits(task)
-            envs = ending_when_lost(envs, BODIES[body].is_lost)
+        envs = VecAccidents(envs, BODIES[body].is_lost if body else None)
         if not {"Monitor", "VecMonitor"} & set(wrapper_names(envs)):
             envs = VecMonitor(envs)
         return cls(envs, task, reached, _reward_radius(task, reached))
