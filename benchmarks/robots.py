@@ -10,10 +10,12 @@ from latent_agents.bench.work import train_l3p
 TIP_TO_TIP = {"reset_cell": (1, 1), "goal_cell": (3, 1)}
 
 
-def runs(task: str, env: str, seeds: int, options: dict[str, Any] | None = None) -> list[Job]:
+def runs(
+    task: str, env: str, seeds: int, options: dict[str, Any] | None = None, **more: Any
+) -> list[Job]:
     """Return a task's jobs, which are tested with these reset options."""
     config = {"env": env, "tests": {"test": {"options": options}}, "curve_points": 6}
-    return [Job(task, "L3P", seed, train_l3p, config) for seed in range(seeds)]
+    return [Job(task, "L3P", seed, train_l3p, config | more) for seed in range(seeds)]
 
 
 ANTS = [
@@ -25,8 +27,8 @@ FETCH = [
     *runs("Pick and place", "FetchPickAndPlace-v4", 2),
     *runs("Box as distractor", "LatentAgents/FetchBoxDistractor-v0", 1),
     *runs("Place in the box", "LatentAgents/FetchPlaceInBox-v0", 1, {"in_box": True}),
-    *runs("Push", "FetchPush-v4", 1),
-    *runs("Slide", "FetchSlide-v4", 1),
+    *runs("Push", "FetchPush-v4", 1, steps=60_000),
+    *runs("Slide", "FetchSlide-v4", 1, steps=60_000),
     *runs("Reach", "FetchReach-v4", 1),
 ]
 COSTS = {
