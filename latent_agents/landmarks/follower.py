@@ -37,7 +37,7 @@ class Follower(ABC):
 
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
         """Forget the episodes of ``rows``."""
-        self._searched_goal[rows] = np.inf
+        self._goal[rows] = self._searched_goal[rows] = np.inf
 
     def subgoals(self, rows: Array, observation: Batch, arrived: Array | None = None) -> Array:
         """Advance ``rows`` by one step, and return what their agents should aim at.
@@ -47,13 +47,14 @@ class Follower(ABC):
             observation: Theirs, with the goal to plan for under ``desired_goal``.
             arrived: Whether each is at that goal by the task's own rule, if that is known.
         """
-        goals = self._goal[rows] = observation["desired_goal"]
-        moved = self.graph.distances(self._searched_goal[rows], goals) > self.graph.spacing / 2
-        if moved.any():
-            self._retarget(rows[moved], goals[moved])
-        self._hold[rows] -= 1
-        due = self._hold[rows] <= 0
-        if due.any():
+        goals = observation["desired_goal"]
+        if np.count_nonzero(self._goal[rows] != goals):  # Quicker than any(), at every step.
+            self._goal[rows] = goals
+            moved = self.graph.distances(self._searched_goal[rows], goals) > self.graph.spacing / 2
+            if moved.any():
+                self._retarget(rows[moved], goals[moved])
+        hold = self._hold[rows] = self._hold[rows] - 1
+        if np.count_nonzero(due := hold <= 0):
             seen = {key: part[due] for key, part in observation.items()}
             self._choose(rows[due], seen, None if arrived is None else arrived[due])
         return self._locate(self.node[rows], goals)
@@ -88,4 +89,4 @@ class Follower(ABC):
 
     def _locate(self, nodes: Array, goals: Array) -> Array:
         """Return where nodes are, given the goals that ``goal_node`` stands for."""
-        return np.where(nodes[..., None] == self.goal_node, goals, self._points[nodes])
+        return np.where(nodes[..., None] == self.goal_node, goals, self._points.take(nodes, 0))

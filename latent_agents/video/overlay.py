@@ -32,6 +32,7 @@ class Overlay:
         self._trail: deque[tuple[float, float]] = deque(maxlen=_TRAIL_STEPS)
         self._longest_bridge = 1e-9
         self._close_up_on_right = True
+        self._landmarks: Image.Image | None = None
         self._inset: Image.Image | None = None
 
     def draw(
@@ -42,6 +43,8 @@ class Overlay:
         self._pen = ImageDraw.Draw(frame)
         if position is not None and (here := self._camera.pixels(position[None])) is not None:
             self._trail.append(tuple(here[0]))
+            self._landmarks = self._landmarks or self._landmark_layer(plans)
+            frame.paste(self._landmarks, mask=self._landmarks)
             self._draw_in_scene(plans, position, goal)
             self._draw_close_up(frame, position, here[0])
         for plan in plans:
@@ -57,27 +60,28 @@ class Overlay:
         return frame
 
     def _draw_in_scene(self, plans: Sequence[Plan], position: Array, goal: Array | None) -> None:
-        for plan in plans:
-            self._draw_landmarks(plan.landmarks)
         self._pen.line(list(self._trail), colours.TRAIL, round(self._unit))
         for plan in plans:
             for points, colour in ((plan.route, colours.ROUTE), (plan.bridge, colours.BRIDGE)):
                 if points is not None:
                     line = self._pixels(np.vstack([position, points])).ravel().tolist()
                     self._pen.line(line, colour, round(self._unit))
-            self._dots(plan.subgoal, 2.6, colours.SUBGOAL)
-        self._dots(goal, 3, colours.GOAL)
-        self._dots(position, 2.2, colours.AGENT)
+            self._dot(plan.subgoal, 2.6, colours.SUBGOAL)
+        self._dot(goal, 3, colours.GOAL)
+        self._dot(position, 2.2, colours.AGENT)
 
-    def _draw_landmarks(self, landmarks: Array | None) -> None:
-        """Draw dots or, where landmarks fill space, beads coloured by their height."""
-        if landmarks is None or landmarks.shape[1] < 3:
-            self._dots(landmarks, 0.8, colours.LANDMARK)
-            return
-        heights = landmarks[:, 2]
-        levels = np.searchsorted(np.quantile(heights, [0.25, 0.5, 0.75]), heights)
-        for level, colour in enumerate(colours.HEIGHTS):
-            self._dots(landmarks[levels == level], 1.1, colour)
+    def _landmark_layer(self, plans: Sequence[Plan]) -> Image.Image:
+        """Draw the landmarks, which never move: where they fill space, coloured by height."""
+        layer = Image.new("RGBA", self._camera.size)
+        pen = ImageDraw.Draw(layer)
+        for landmarks in (plan.landmarks for plan in plans if plan.landmarks is not None):
+            radius, shades = 0.8, [colours.LANDMARK] * len(landmarks)
+            if landmarks.shape[1] == 3:
+                ranks = landmarks[:, 2].argsort().argsort() * len(colours.HEIGHTS) // len(landmarks)
+                radius, shades = 1.1, [colours.HEIGHTS[rank] for rank in ranks]
+            for centre, shade in zip(self._pixels(landmarks).tolist(), shades, strict=True):
+                pen.circle(centre, radius * self._unit, shade)
+        return layer
 
     def _draw_close_up(self, frame: Image.Image, position: Array, pixel: Array) -> None:
         """Show the robot in a bottom corner, and change corners before that would hide it."""
@@ -89,9 +93,9 @@ class Overlay:
             corner = ((frame.width - side) * self._close_up_on_right, frame.height - side)
             frame.paste(picture, corner)
 
-    def _dots(self, goals: Array | None, radius: float, colour: str) -> None:
-        for centre in () if goals is None else self._pixels(np.atleast_2d(goals)).tolist():
-            self._pen.circle(centre, radius * self._unit, colour)
+    def _dot(self, goal: Array | None, radius: float, colour: str) -> None:
+        if goal is not None:
+            self._pen.circle(self._pixels(goal[None])[0].tolist(), radius * self._unit, colour)
 
     def _pixels(self, goals: Array) -> Array:
         pixels = self._camera.pixels(goals)
