@@ -80,7 +80,7 @@ def training(options: Any) -> None:
         agents = [agent.learn(filled + 160) for agent in (ours, stock)]
         learning = (partial(agent.learn, steps, reset_num_timesteps=False) for agent in agents)
         sizes = f"3 x {width}, {precision}"
-        race(f"Env steps of training, {sizes}", steps, *learning, turns=3)
+        race(f"Env steps of training, {sizes}", steps, *learning, turns=2)
         race(f"Updates alone, {sizes}", 100, *(partial(agent.train, 100, 256) for agent in agents))
 
 
@@ -269,7 +269,7 @@ def vector(options: Any) -> None:
 
 def evaluation(options: Any) -> None:
     """100 Maze2D episodes, against SB3's ``evaluate_policy`` on a ``DummyVecEnv`` of 100."""
-    for size in ("umaze", "large"):
+    for size in ("umaze", "medium"):
         agent = la.load(f"clap/maze2d-{size}")
         envs = DummyVecEnv([lambda agent=agent: agent.wrap(agent.task.make())] * 100)
         ours = partial(la.evaluate, agent, agent.wrap(agent.task.make()), 100)

@@ -165,7 +165,6 @@ def test_the_docs_tables_are_those_of_the_kept_results(name, tmp_path, monkeypat
 @pytest.fixture
 def ray_address(monkeypatch):
     """Start two Ray nodes of one CPU each on loopback, with no dashboard or usage statistics."""
-    pytest.importorskip("ray")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Else it looks for an outer IP.
     monkeypatch.setenv("RAY_AUTH_MODE", "token")

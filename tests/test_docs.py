@@ -28,7 +28,6 @@ def test_each_sample_runs(code, tmp_path, monkeypatch):
 
 
 def test_the_rl_zoo3_entry_gives_an_env_that_the_shipped_policy_crosses():
-    pytest.importorskip("rl_zoo3")
     code = """
 import gymnasium as gym, rl_zoo3, yaml
 import latent_agents as la

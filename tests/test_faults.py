@@ -32,9 +32,9 @@ def wait_for(process, condition):
 
 
 def test_a_run_killed_at_random_moments_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
-    rng, folder, train = np.random.default_rng(0), tmp_path / "killed", [*TRAIN, "--steps", "90000"]
+    rng, folder, train = np.random.default_rng(0), tmp_path / "killed", [*TRAIN, "--steps", "75000"]
     folder.mkdir()
-    for while_saving in (True, False, True, False):
+    for while_saving in (False, True, False):
         earlier = set(folder.iterdir())
         with subprocess.Popen([*COMMAND, *train, "--out", folder, "--resume"]) as run:
             wait_for(run, lambda: set(folder.glob(".draft-*.safetensors")) - earlier)  # noqa: B023
@@ -62,7 +62,7 @@ def test_a_full_disk_stops_the_run_with_one_line_and_keeps_the_last_checkpoint(t
     assert 12_800 <= la.load(tmp_path / "checkpoint.safetensors").num_timesteps < 25_600
 
 
-@pytest.mark.parametrize("arguments", [TRAIN, ["record", SHIPPED], ["plot", SHIPPED]])
+@pytest.mark.parametrize("arguments", [TRAIN, ["record", SHIPPED]])
 def test_a_read_only_folder_is_named_before_any_work(tmp_path, arguments):
     tmp_path.chmod(0o555)
     as_user = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)

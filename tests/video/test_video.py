@@ -58,6 +58,7 @@ def test_the_file_shows_every_part_of_the_plan(either_camera, shipped_clap, tmp_
 def test_the_whole_maze_is_in_frame_and_marks_land_on_their_cells(either_camera, env_id, tmp_path):
     with RecordPlanVideo(make_env(env_id), tmp_path) as env:
         env.reset(seed=0, options={"reset_cell": (7, 1), "goal_cell": (1, 10)})
+        env._camera._close_up = None  # It covers a corner.
         frame, maze = env.render().astype(int), Task.of(env).maze
         cells = np.argwhere(np.ones_like(maze.walls))
         columns, rows = env._camera.pixels(maze.centre(cells)).round().astype(int).T
@@ -74,6 +75,7 @@ def test_the_ant_gets_a_close_up_and_fetch_its_landmarks_in_space(with_gl, tmp_p
         model = la.load(name)
         with RecordPlanVideo(model.wrap(model.task.make()), tmp_path, format="gif") as env:
             env.reset(seed=0, options={"reset_cell": (1, 1), "goal_cell": (1, 2)})
+            env.step(np.zeros(env.action_space.shape))
         return imageio.imread(env.paths[0], index=0)[..., :3].astype(int)
 
     corner = first_frame("l3p/antmaze-umaze")[-144:, -144:]
