@@ -60,7 +60,7 @@ class UpdateStep(Generic[BatchT]):
         on_cuda = self._device.type == "cuda"
         self._next_update: Callable[[], None] = self._warm_up if captured else self._update
         self._bf16 = precision == "bf16" or (precision == "auto" and not on_cuda and has_bf16())
-        self._eager_updates = 0
+        self._eager_updates = self._unread = 0
         self._totals = torch.zeros(len(objectives), device=self._device)
         self.optimizers = {
             name: torch.optim.AdamW(
@@ -87,13 +87,31 @@ class UpdateStep(Generic[BatchT]):
             schedule: Maps the share of them that is done to a factor on the learning rates.
             progress: The label of a progress bar, if one is wanted.
         """
-        self._totals.zero_()
+        self.start(updates, schedule=schedule, progress=progress)
+        return self.finish()
+
+    def start(
+        self,
+        updates: int,
+        *,
+        schedule: Callable[[float], float] | None = None,
+        progress: str | None = None,
+    ) -> None:
+        """Like ``run``, but a GPU may still be at work when this returns."""
         for done in trange(updates, desc=progress) if progress else range(updates):
             if schedule:
                 self._scale_learning_rates(schedule(done / updates))
             self._next_update()
+        self._unread += updates
+
+    def finish(self) -> dict[str, float]:
+        """Wait for the updates started since the last call, and return their mean losses."""
+        if not self._unread:
+            return {}
         totals = zip(self._objectives, self._totals.tolist(), strict=True)
-        losses = {name: total / max(updates, 1) for name, total in totals}
+        losses = {name: total / self._unread for name, total in totals}
+        self._totals.zero_()
+        self._unread = 0
         for name, loss in losses.items():
             if not math.isfinite(loss):
                 raise FloatingPointError(

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -159,6 +161,14 @@ def test_a_saved_model_acts_and_plans_alike_without_an_env(umaze_model, tmp_path
 def test_a_loaded_model_trains_on_without_losing_its_skill(umaze_model, tmp_path):
     umaze_model.save(tmp_path / "model")
     model = la.L3P.load(tmp_path / "model", make_env(UMAZE)).learn(10_000)
+    assert la.evaluate(model, model.wrap(make_env(UMAZE)), 20, pairs="hard").success_rate >= 0.9
+
+
+def test_it_learns_when_envs_follow_a_lagging_copy_of_the_actor_as_they_do_beside_a_gpu():
+    model = la.L3P(POLICY, UMAZE, seed=0)
+    model._acting = deepcopy(model.actor)
+    model.learn(20_000)
+    torch.testing.assert_close(model._acting.state_dict(), model.actor.state_dict())
     assert la.evaluate(model, model.wrap(make_env(UMAZE)), 20, pairs="hard").success_rate >= 0.9
 
 

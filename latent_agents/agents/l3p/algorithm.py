@@ -1,6 +1,7 @@
 """L3P: "World Model as a Graph: Learning Latent Landmarks for Planning" (Zhang et al., 2021)."""
 
 import math
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -214,6 +215,7 @@ class L3P(DDPG):
             self._run_began = self.num_timesteps
         arguments = callback, log_interval, tb_log_name, reset_num_timesteps, progress_bar
         super().learn(total_timesteps, *arguments)
+        self._finish_updates()
         if self._n_updates and self._has_experience():
             self._planner = self.fit_planner(seed=draw_seed(self._rng))
         return self
@@ -225,17 +227,18 @@ class L3P(DDPG):
         if self._n_updates == 0:
             self.learner.measure_units(self.config.stride, self._rng)
             self._refit()
+        self._finish_updates()
         rate = self.lr_schedule(self._current_progress_remaining)
         if cooldown := self.config.cooldown:
             of_all_steps = (self._total_timesteps - self._run_began) / self._total_timesteps
             left = self._current_progress_remaining / of_all_steps
             rate *= min(1.0, max(left / cooldown, _COLDEST))
-        losses = self.learner.update(self._n_updates, gradient_steps, rate)
+        self.learner.start_updates(self._n_updates, gradient_steps, rate)
         self._n_updates += gradient_steps
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/learning_rate", rate)
-        for name, loss in losses.items():
-            self.logger.record_mean(f"train/{name}_loss", loss)
+        if self._acting is self.actor:
+            self._finish_updates()
 
     def collect_rollouts(self, env: VecEnv, *args: Any, **kwargs: Any) -> RolloutReturn:
         """Begin a round or refit the landmarks when either is due, then collect as SB3 does."""
@@ -301,6 +304,15 @@ class L3P(DDPG):
             training.envs, self.config, self.device, training.reached, training.reward_radius
         )
         self.learner = Learner(self.policy, self.networks, self.replay_buffer, self.config)
+        # Beside a GPU, envs follow a copy of the actor, and so step while the next updates run.
+        on_cpu = self.device.type == "cpu"
+        self._acting = self.policy.actor if on_cpu else deepcopy(self.policy.actor).cpu()
+
+    def _finish_updates(self) -> None:
+        for name, loss in self.learner.finish_updates().items():
+            self.logger.record_mean(f"train/{name}_loss", loss)
+        if self._acting is not self.actor:
+            self._acting.load_state_dict(self.actor.state_dict())
 
     def _has_experience(self) -> bool:
         replay = self.replay_buffer
@@ -310,6 +322,7 @@ class L3P(DDPG):
 
     def _begin_round(self, env: VecEnv) -> None:
         assert self._training is not None and self.seed is not None
+        self._finish_updates()
         self.replay_buffer.end_episodes()
         if self._checkpoint and self.num_timesteps - self._checkpointed_at >= _CHECKPOINT_STEPS:
             files.to_file(self, with_training=True).write(self._checkpoint)
@@ -321,7 +334,7 @@ class L3P(DDPG):
         self._last_obs: Any = env.reset()
         self._starting = np.ones(self.n_envs, dtype=bool)
         self._behaviour = BEHAVIOURS[self.config.exploration](
-            self.policy, self.config, self.n_envs, self._training.reached, rng
+            self._acting, self.config, self.n_envs, self._training.reached, rng
         )
         self._fitted_at = self.num_timesteps
         if self._n_updates:
@@ -334,6 +347,7 @@ class L3P(DDPG):
             if self._planner is not None:  # Loaded without replay: refill it by the saved routes.
                 self._behaviour.inform(self._planner.landmarks, self._planner.graph)
             return
+        self._finish_updates()
         parts = self.policy, self.networks, self.replay_buffer, self._rng
         if self._n_updates:
             self._planner = LandmarkPlanner(build_graph(config.planner, *parts), self.task)

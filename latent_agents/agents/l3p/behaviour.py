@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from latent_agents.agents.l3p.config import L3PConfig
-from latent_agents.agents.l3p.policy import L3PPolicy
+from latent_agents.agents.l3p.policy import GoalActor
 from latent_agents.arrays import Array, Batch
 from latent_agents.envs.arrival import Reached
 from latent_agents.landmarks.exploration import Explorer
@@ -22,20 +22,20 @@ _TASK_GOAL_SHARE = 0.3  # Of episodes, those that begin with a journey to the ta
 class Behaviour:
     """Chooses actions in [-1, 1] for a batch of envs: random ones until ``inform`` is called.
 
-    After that it aims at the task's goals, with noise.
+    After that it aims at the task's goals, with noise. The actor is on the CPU.
     """
 
     def __init__(
         self,
-        policy: L3PPolicy,
+        actor: GoalActor,
         config: L3PConfig,
         n_envs: int,
         reached: Reached,
         rng: np.random.Generator,
     ) -> None:
-        self._policy, self._config, self._reached, self._rng = policy, config, reached, rng
+        self._actor, self._config, self._reached, self._rng = actor, config, reached, rng
         self._rows = np.arange(n_envs)
-        self._shape = (n_envs, int(np.prod(policy.action_space.shape or ())))
+        self._shape = (n_envs, int(np.prod(actor.action_space.shape or ())))
         self._steps, self._informed = 0, False
 
     def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
@@ -52,17 +52,17 @@ class Behaviour:
         goals, noisy = observation["desired_goal"], np.ones(len(self._rows), dtype=bool)
         if self._informed:
             goals, noisy = self._aim(observation, self._rows[starting])
-        features = self._policy.features
-        tensor = partial(torch.as_tensor, dtype=torch.float32, device=features.frequencies.device)
+        features = self._actor.features_extractor.features
+        tensor = partial(torch.as_tensor, dtype=torch.float32)
         with torch.inference_mode():
             seen = features(
                 *map(tensor, (observation["achieved_goal"], goals, state_of(observation)))
             )
-            actions = self._policy.actor.logits(seen).tanh().numpy(force=True)
+            actions = self._actor.logits(seen).tanh().numpy()
             random = self._use_uniform | (not self._informed)
             exploring = np.where(random, self._uniform, (actions + self._noise).clip(-1, 1))
             actions = np.where(noisy[:, None], exploring, actions)
-            return features.to_env(seen, tensor(actions)).numpy(force=True)
+            return features.to_env(seen, tensor(actions)).numpy()
 
     def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
         """Return each env's goal, and whether its action gets noise."""
@@ -75,8 +75,8 @@ class FrontierBehaviour(Behaviour):
     def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
         """Take in the goals visited so far and the newest graph, if there is one."""
         if not self._informed:
-            features = self._policy.features
-            stride = features.strides.std.numpy(force=True)
+            features = self._actor.features_extractor.features
+            stride = features.strides.std.numpy()
             self._explorer = Explorer(len(self._rows), stride, features.leg_steps, self._rng)
         self._explorer.update(visited, graph)
         super().inform(visited, graph)

@@ -61,7 +61,7 @@ class Learner:
         online = [*policy.actor.parameters(), *policy.critic.parameters()]
         targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
         on_device = replay.reward_radius is not None
-        # Learning rates are factors here: ``update`` is told the rate.
+        # Learning rates are factors here: ``start_updates`` is told the rate.
         self.policy_step = UpdateStep(
             self._policy_batch,
             {
@@ -97,13 +97,16 @@ class Learner:
         if not features.raw:
             self._networks.autoencoder.units.load_state_dict(features.strides.state_dict())
 
-    def update(self, done: int, updates: int, learning_rate: float) -> dict[str, float]:
-        """Make ``updates`` more updates after ``done``, and return the mean losses."""
-        losses = self.policy_step.run(updates, schedule=lambda _: learning_rate)
+    def start_updates(self, done: int, updates: int, learning_rate: float) -> None:
+        """Start ``updates`` more updates after ``done``."""
         every = self._config.updates_per_landmark_update
-        if due := (done + updates) // every - done // every:
-            losses |= self.landmark_step.run(due, schedule=lambda _: learning_rate)
-        return losses
+        due = (done + updates) // every - done // every
+        self.policy_step.start(updates, schedule=lambda _: learning_rate)
+        self.landmark_step.start(due, schedule=lambda _: learning_rate)
+
+    def finish_updates(self) -> dict[str, float]:
+        """Wait for them, and return the mean losses."""
+        return self.policy_step.finish() | self.landmark_step.finish()
 
     def state_arrays(self) -> dict[str, Array]:
         """Return the optimisers' state, for a checkpoint."""
