@@ -98,11 +98,14 @@ class _Tape(TorchDispatchMode):
             raise RuntimeError(f"{op} depends on values, so this update cannot be captured.")
         # Aliases freeze today's shapes, and hold memory that autograd would otherwise reuse.
         args, results = _aliases(args), _aliases(result if isinstance(result, tuple) else (result,))
+        args = _without_numbers(op, args, results)
         if op._schema.is_mutable:
             kernel = partial(op._op, *args, **kwargs)
+        elif op in _CONSTANTS:
+            kernel = partial(results[0].fill_, _CONSTANTS[op])
         elif op in _COPIES:
             kernel = partial(results[0].copy_, args[0])
-        elif (variant := _out_variant(op)) and all(map(_can_be_output, results)):
+        elif (variant := _out_variant(op)) and all(_can_be_output(op, each) for each in results):
             names = [argument.name for argument in variant._schema.arguments if argument.is_out]
             kernel = partial(variant._op, *args, **kwargs, **dict(zip(names, results, strict=True)))
         else:
@@ -126,6 +129,12 @@ _ALIASING = {
     _aten.t_.default,
 }
 _UNFILLED = {_aten.empty.memory_format, _aten.empty_like.default, _aten.new_empty_strided.default}
+_CONSTANTS = {
+    _aten.ones_like.default: 1,
+    _aten.new_ones.default: 1,
+    _aten.zeros_like.default: 0,
+    _aten.new_zeros.default: 0,
+}
 _COPIES = {_aten._to_copy.default, _aten.clone.default}
 _READS_VALUES = {_aten._local_scalar_dense.default, _aten.nonzero.default}
 
@@ -136,9 +145,22 @@ def _aliases(values: Any) -> Any:
     return values.detach() if isinstance(values, Tensor) else values
 
 
-def _can_be_output(result: Any) -> bool:
+def _without_numbers(op: Any, args: list[Any], results: list[Any]) -> list[Any]:
+    """Turn numbers that stand for float32 tensors into those once, instead of at every call."""
+    tensors = [value for value in (*args, *results) if isinstance(value, Tensor)]
+    if any(tensor.dtype != torch.float32 for tensor in tensors):
+        return args
+    return [
+        torch.tensor(value, dtype=torch.float32)
+        if isinstance(value, int | float) and isinstance(argument.type, torch.TensorType)
+        else value
+        for value, argument in zip(args, op._schema.arguments, strict=False)
+    ]
+
+
+def _can_be_output(op: Any, result: Any) -> bool:
     # Loss kernels use their scalar output as scratch space, and would resize it.
-    return isinstance(result, Tensor) and result.ndim > 0
+    return isinstance(result, Tensor) and (result.ndim > 0 or torch.Tag.pointwise in op.tags)
 
 
 @cache
