@@ -131,11 +131,14 @@ def test_the_bootstrap_agrees_with_theory_and_counts_both_kinds_of_spread():
 def test_a_killed_suite_resumes_its_run_and_draws_the_whole_curve(suite):
     suite("""
 from latent_agents.bench.work import train_l3p
-CONFIG = {"env": "PointMaze_UMaze-v3", "curve_points": 3, "tests": {"hard": {"pairs": "hard"}}}
+CONFIG = {"env": "PointMaze_UMaze-v3", "steps": 48_000, "curve_points": 3}
+CONFIG["tests"] = {"hard": {"pairs": "hard", "episodes": 40}}
 JOBS = [Job("U $\\\\maze$", "L3P", 0, train_l3p, CONFIG)]
 """)
     first = start_bench()
     checkpoint = wait_for(lambda: next(Path().glob("runs/bench/*/*/checkpoint.*"), None))
+    size = checkpoint.stat().st_size
+    wait_for(lambda: checkpoint.stat().st_size > size)  # The second follows the first point.
     first.kill()
     first.wait()
     time.sleep(0.5)
@@ -144,7 +147,7 @@ JOBS = [Job("U $\\\\maze$", "L3P", 0, train_l3p, CONFIG)]
     checkpoint.with_name("progress.json").write_text(json.dumps([0, [early]]))
     assert main(["bench", "suite.py"]) == 0
     result = json.loads(Path("results/suite/u-maze-l3p-0.json").read_text())["result"]
-    assert [point["steps"] // 10_000 for point in result["curve"]] == [1, 2, 3]
+    assert [point["steps"] // 10_000 for point in result["curve"]] == [1, 3, 4]
     assert result["curve"][0] == early
     assert np.mean(result["hard"]["planned"]["success"]) >= 0.95
     assert result["settings"]["batch_size"] == 256

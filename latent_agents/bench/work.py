@@ -143,9 +143,10 @@ class _Progress(BaseCallback):
 
     def resume(self, done: int, steps: int, points: int) -> None:
         """Start the clock. The points up to ``done`` steps are kept."""
-        self._due = [steps * point // points for point in range(1, points)]
-        self._due, self._draws_curve = [due for due in self._due if due >= done], points > 0
         self.curve = [point for point in self.curve if point["steps"] <= done]
+        drawn = self.curve[-1]["steps"] if self.curve else 0
+        self._due = [steps * point // points for point in range(1, points)]
+        self._due, self._draws_curve = [due for due in self._due if due >= drawn], points > 0
         self._clock = time.process_time()
 
     def take_point(self, model: L3P) -> None:

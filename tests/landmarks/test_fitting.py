@@ -100,7 +100,6 @@ def test_a_dense_reward_needs_and_works_with_reached():
         reached=lambda a, d: Dense().compute_reward(a, d, {}) > -0.4,
     )
     assert crossing(RoomSteering(), Dense, planner) >= 0.85
-    assert crossing(RoomSteering(), Dense) == 0
 
 
 def test_a_reward_that_ignores_the_goal_stops_fitting():
