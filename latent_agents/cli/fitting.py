@@ -7,11 +7,7 @@ from typing import Literal
 from tyro.conf import Positional
 
 import latent_agents as la
-from latent_agents.cli.common import (
-    open_env,
-    require_new_file,
-    show,
-)
+from latent_agents.cli.common import open_env, require_new_file, show
 from latent_agents.cli.inspecting import open_agent
 from latent_agents.landmarks.config import PlannerConfig
 
