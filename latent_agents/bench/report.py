@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from filelock import FileLock
@@ -47,7 +48,7 @@ def write_reports(suite: Suite) -> Path:
         if rows and isinstance(report, Curves):
             with atomic_path(suite.page.with_name(f"{report.name}.png")) as draft:
                 _draw_curves(rows).savefig(draft, dpi=90)
-            blocks[report.name] = f"![Learning curves](<{report.name}.png>)"
+            blocks[report.name] = f"![Learning curves]({quote(report.name)}.png)"
         elif rows and isinstance(report, Table):
             blocks[report.name] = _table(rows, report.columns)
     # Several commands may share a suite's work, and several suites a page.
