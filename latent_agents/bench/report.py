@@ -39,18 +39,7 @@ def bootstrap(seeds: Sequence[Any]) -> tuple[float, float, float]:
 
 def write_reports(suite: Suite) -> Path:
     """Put each report between its markers in the suite's page, or at the end, and return that."""
-    blocks = {}
-    for report in suite.reports:
-        rows = _rows(suite, report.jobs)
-        if isinstance(report, Curves):
-            rows = {key: [s for s in seeds if s.get("curve")] for key, seeds in rows.items()}
-            rows = {key: seeds for key, seeds in rows.items() if seeds}
-        if rows and isinstance(report, Curves):
-            with atomic_path(suite.page.with_name(f"{report.name}.png")) as draft:
-                _draw_curves(rows).savefig(draft, dpi=90)
-            blocks[report.name] = f"![Learning curves]({quote(report.name)}.png)"
-        elif rows and isinstance(report, Table):
-            blocks[report.name] = _table(rows, report.columns)
+    blocks = {report.name: block for report in suite.reports if (block := _block(suite, report))}
     # Several commands may share a suite's work, and several suites a page.
     with FileLock(suite.path.parent / "results" / ".lock"):
         text = suite.page.read_text("utf-8") if suite.page.exists() else ""
@@ -68,6 +57,19 @@ def write_reports(suite: Suite) -> Path:
     return suite.page
 
 
+def _block(suite: Suite, report: Table | Curves) -> str | None:
+    """Return a report's Markdown, having saved any picture, or nothing if it has no results."""
+    rows = _rows(suite, report.jobs)
+    if isinstance(report, Table):
+        return _table(rows, report.columns) if rows else None
+    curves = {key: [s for s in seeds if s.get("curve")] for key, seeds in rows.items()}
+    if not (rows := {key: seeds for key, seeds in curves.items() if seeds}):
+        return None
+    with atomic_path(suite.page.with_name(f"{report.name}.png")) as draft:
+        _draw_curves(rows).savefig(draft, dpi=90)
+    return f"![Learning curves]({quote(report.name)}.png)"
+
+
 def _rows(suite: Suite, jobs: Sequence[Job]) -> Rows:
     rows: Rows = {}
     for job in jobs:
@@ -77,9 +79,11 @@ def _rows(suite: Suite, jobs: Sequence[Job]) -> Rows:
 
 def _figures(result: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in result.items():
-        if isinstance(value, Mapping) and key not in _NOT_FIGURES:
+        if key in _NOT_FIGURES:
+            continue
+        if isinstance(value, Mapping):
             yield from _figures(value, f"{prefix}{key}.")
-        elif value not in (None, []) and key not in _NOT_FIGURES and _is_flat(value):
+        elif value not in (None, []) and _is_flat(value):
             yield f"{prefix}{key}", value
 
 

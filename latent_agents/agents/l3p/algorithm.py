@@ -225,7 +225,7 @@ class L3P(DDPG):
         if not self._has_experience():
             return
         if self._n_updates == 0:
-            self.learner.measure_units(self.config.stride, self._rng)
+            self.learner.measure_units(self._rng)
             self._refit()
         self._finish_updates()
         rate = self.lr_schedule(self._current_progress_remaining)

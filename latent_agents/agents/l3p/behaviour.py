@@ -19,6 +19,12 @@ from latent_agents.training.seeding import draw_seed
 _TASK_GOAL_SHARE = 0.3  # Of episodes, those that begin with a journey to the task's own goal.
 
 
+def _task_goals(observation: Batch) -> tuple[Array, Array]:
+    """Aim every env at the task's own goal, with noise."""
+    goals = observation["desired_goal"]
+    return goals, np.ones(len(goals), dtype=bool)
+
+
 class Behaviour:
     """Chooses actions in [-1, 1] for a batch of envs: random ones until ``inform`` is called.
 
@@ -49,9 +55,10 @@ class Behaviour:
             self._uniform = self._rng.uniform(-1, 1, self._shape)
             self._use_uniform = self._rng.random((self._shape[0], 1)) < self._config.random_share
         self._steps += 1
-        goals, noisy = observation["desired_goal"], np.ones(len(self._rows), dtype=bool)
         if self._informed:
             goals, noisy = self._aim(observation, self._rows[starting])
+        else:
+            goals, noisy = _task_goals(observation)
         features = self._actor.features_extractor.features
         tensor = partial(torch.as_tensor, dtype=torch.float32)
         with torch.inference_mode():
@@ -66,7 +73,7 @@ class Behaviour:
 
     def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
         """Return each env's goal, and whether its action gets noise."""
-        return observation["desired_goal"], np.ones(len(self._rows), dtype=bool)
+        return _task_goals(observation)
 
 
 class FrontierBehaviour(Behaviour):

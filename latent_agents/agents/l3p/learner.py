@@ -84,14 +84,14 @@ class Learner:
             captured=on_device,
         )
 
-    def measure_units(self, known_stride: float | None, rng: np.random.Generator) -> None:
+    def measure_units(self, rng: np.random.Generator) -> None:
         """Scale every network's inputs by what replay holds, before the first update."""
         seen, features = self._replay.visited(VISITED_SAMPLE, rng), self._policy.features
         before, after = self._replay.moves(VISITED_SAMPLE, features.leg_steps, rng)
         goals = seen["achieved_goal"]
         stride = measure_stride(after - before, np.concatenate([goals, seen["desired_goal"]]))
-        if known_stride is not None:
-            stride[:] = known_stride
+        if self._config.stride is not None:
+            stride[:] = self._config.stride
         features.measure(stride, goals, state_of(seen))
         self._networks.distance.features.measure(stride, goals)
         if not features.raw:
