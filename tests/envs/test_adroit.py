@@ -144,5 +144,5 @@ def test_the_replayed_demonstrations_earn_their_known_return():
     code = f"from adroit_data import *; main(Path({str(DAPG)!r}), ['door-human'])"
     python(code, cwd=REPOSITORY / "benchmarks")
     model = la.DecisionTransformer("local/door-human-v0")
-    assert model.preset == "demonstrations"
+    assert model.config == la.DecisionTransformer.presets["demonstrations"]
     assert model._episodes.rewards.sum() / 25 == pytest.approx(796, abs=5)
