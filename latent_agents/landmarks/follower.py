@@ -29,7 +29,8 @@ class Follower(ABC):
         self.node = np.full(n_envs, self.goal_node)
         self.off_graph, self.no_route = np.zeros((2, n_envs), dtype=bool)
         self._hold = np.zeros(n_envs, dtype=int)  # Steps until the next choice.
-        self._goal, self._searched_goal = np.full((2, n_envs, graph.landmarks.shape[1]), np.inf)
+        shape = (n_envs, graph.landmarks.shape[1])
+        self._goal, self._searched_goal, self._aims = np.full((3, *shape), np.inf)
         self._exits = np.full((n_envs, self.goal_node), np.inf)
         self._remaining = np.zeros((n_envs, self.goal_node + 1))
         self._following = np.full((n_envs, self.goal_node + 1), self.goal_node)
@@ -47,17 +48,20 @@ class Follower(ABC):
             observation: Theirs, with the goal to plan for under ``desired_goal``.
             arrived: Whether each is at that goal by the task's own rule, if that is known.
         """
+        # Most steps change nothing. For those, take and count_nonzero are NumPy's quickest calls.
         goals = observation["desired_goal"]
-        if np.count_nonzero(self._goal[rows] != goals):  # Quicker than any(), at every step.
+        if changed := np.count_nonzero(self._goal.take(rows, 0) != goals):
             self._goal[rows] = goals
             moved = self.graph.distances(self._searched_goal[rows], goals) > self.graph.spacing / 2
             if moved.any():
                 self._retarget(rows[moved], goals[moved])
         hold = self._hold[rows] = self._hold[rows] - 1
-        if np.count_nonzero(due := hold <= 0):
+        if choosing := np.count_nonzero(due := hold <= 0):
             seen = {key: part[due] for key, part in observation.items()}
             self._choose(rows[due], seen, None if arrived is None else arrived[due])
-        return self._locate(self.node[rows], goals)
+        if changed or choosing:
+            self._aims[rows] = self._locate(self.node[rows], goals)
+        return self._aims.take(rows, 0)
 
     def plan(self, row: int) -> Plan:
         """Return one env's subgoal and the route beyond it."""

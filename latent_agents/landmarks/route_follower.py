@@ -9,12 +9,14 @@ from latent_agents.arrays import Array, Batch
 from latent_agents.landmarks.failures import FailureMemory
 from latent_agents.landmarks.follower import THERE_LEGS, Follower
 from latent_agents.landmarks.graph import LandmarkGraph
+from latent_agents.landmarks.search import MASKED
 
 _LOOKAHEAD = 1.25
 _STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
 _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _MOST_BEATS = 4
+_SIDESTEP_BEATS = 3  # A stalled agent aims elsewhere for this long, which frees it from corners.
 _CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
 _PATIENCE = 1.25  # Legs without progress that count as a failure.
 
@@ -78,35 +80,41 @@ class RouteFollower(Follower):
             self._steer(rows[moving], positions[moving], goals[moving])
 
     def _steer(self, rows: Array, positions: Array, goals: Array) -> None:
-        graph = self.graph
-        entries, costs = self._enter(rows, positions, goals)
-        for index in np.flatnonzero(self._note_progress(rows, positions, costs)):
-            row, one = rows[index], slice(index, index + 1)
-            if self._careful[row] > 0:  # Even a single hop failed, so the graph itself is wrong.
-                memory = self.failures.setdefault(row, FailureMemory(graph))
-                memory.add(positions[index], self._locate(self.node[row], goals[index]))
-                self._search(row)
-                entries[one], costs[one] = self._enter(rows[one], positions[one], goals[one])
-            self._careful[row] = _CAREFUL_LEGS * self._leg_steps
-            self._best[row], self._stalled[row] = costs[index], 0
-            self._stalled_at[row] = positions[index]
-
-        self.no_route[rows] = np.isinf(costs)
-        entries[np.isinf(costs)] = self.goal_node
-        self.node[rows], steps = self._look_ahead(rows, entries, positions, goals)
+        nearby, costs = self._entries(rows, positions, goals)
+        stalled = self._note_progress(rows, positions, costs.min(axis=1))
+        for index in stalled.nonzero()[0]:
+            costs[index] = self._recover(rows[index], positions[index], goals[index])
+        entries = nearby[np.arange(len(rows)), costs.argmin(axis=1)]
+        self.no_route[rows] = lost = np.isinf(costs.min(axis=1))
+        entries[lost] = self.goal_node
+        nodes, steps = self._look_ahead(rows, entries, positions, goals)
         beats = np.rint(steps * (_COMMITMENT / self._beat)).clip(1, _MOST_BEATS)
-        self._hold[rows] = self._beat * beats if graph.config.commit else 1
-        self._stalled[rows] += self._hold[rows]
-        self._careful[rows] -= self._hold[rows]
+        nodes[stalled], beats[stalled] = entries[stalled], _SIDESTEP_BEATS
+        self.node[rows] = nodes
+        self._hold[rows] = hold = self._beat * beats.astype(int) if self.graph.config.commit else 1
+        self._stalled[rows] += hold
+        self._careful[rows] -= hold
 
-    def _enter(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
-        """Return the nearby node through which each goal is cheapest, and that cost."""
+    def _entries(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
+        """Return the nodes around each position, and the cost to its goal through each."""
         nodes = np.column_stack([self.graph.around(positions), np.full(len(rows), self.goal_node)])
         points = self._locate(nodes, goals[:, None])
         costs = self.graph.trusted_cost(self.graph.reachability.steps(positions[:, None], points))
         costs[np.isinf(self._exits[rows, nodes[:, 0]]), -1] = np.inf  # The goal is not next door.
         costs += self._remaining[rows[:, None], nodes] + self._tolls(rows, positions, points)
-        return nodes[np.arange(len(rows)), costs.argmin(axis=1)], costs.min(axis=1)
+        return nodes, costs
+
+    def _recover(self, row: int, position: Array, goal: Array) -> Array:
+        """Act on a stall, and return ``_entries``' costs with the subgoal just tried put last."""
+        tried = self.node[row]
+        if self._careful[row] > 0:  # Even a single hop failed, so the graph itself is wrong.
+            memory = self.failures.setdefault(row, FailureMemory(self.graph))
+            memory.add(position, self._locate(tried, goal))
+            self._search(row)
+        (nodes,), (costs,) = self._entries(np.array([row]), position[None], goal[None])
+        self._careful[row] = _CAREFUL_LEGS * self._leg_steps
+        self._best[row], self._stalled[row], self._stalled_at[row] = costs.min(), 0, position
+        return costs + MASKED * (nodes == tried)
 
     def _note_progress(self, rows: Array, positions: Array, costs: Array) -> Array:
         """Return which rows have gone too long without getting closer to their goals."""

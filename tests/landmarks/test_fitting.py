@@ -99,7 +99,7 @@ def test_a_dense_reward_needs_and_works_with_reached():
         steps=30_000,
         reached=lambda a, d: Dense().compute_reward(a, d, {}) > -0.4,
     )
-    assert crossing(RoomSteering(), Dense, planner) >= 0.85
+    assert crossing(RoomSteering(), Dense, planner) == 1
 
 
 def test_a_reward_that_ignores_the_goal_stops_fitting():
