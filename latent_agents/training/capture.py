@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -45,20 +46,26 @@ def capture(work: Callable[[], None], generator: torch.Generator) -> Callable[[]
 class Inference(threading.local):
     """Calls a network on arrays, without gradients.
 
-    A batch of one on a CPU is all overhead, and an env asks for it at every step. So that case is
-    captured, once for each shape and thread. The network's weights may change, but only in place.
+    A small batch on a CPU is all overhead, and envs ask for one at every step. So batches of
+    ``usual_rows`` are captured, once for each shape and thread. The network's weights may change,
+    but only in place.
     """
 
-    def __init__(self, network: Callable[..., Tensor], device: torch.device | str = "cpu") -> None:
-        self._network, self._device = network, torch.device(device)
+    def __init__(
+        self,
+        network: Callable[..., Tensor],
+        device: torch.device | str = "cpu",
+        usual_rows: int = 1,
+    ) -> None:
+        self._network, self._device, self._usual_rows = network, torch.device(device), usual_rows
         self._captured: dict[Any, tuple[list[Array], Callable[[], None], Array]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._network, self._device)
+        return type(self), (self._network, self._device, self._usual_rows)
 
     def __call__(self, *arrays: Array) -> Array:
         """Return the network's output for these inputs, which it gets as float32 tensors."""
-        if len(arrays[0]) != 1 or self._device.type != "cpu":
+        if len(arrays[0]) != self._usual_rows or self._device.type != "cpu":
             with torch.inference_mode():
                 return self._network(*self._tensors(arrays)).numpy(force=True)
         shapes = tuple(array.shape for array in arrays)
@@ -99,23 +106,27 @@ class _Tape(TorchDispatchMode):
         # Aliases freeze today's shapes, and hold memory that autograd would otherwise reuse.
         args, results = _aliases(args), _aliases(result if isinstance(result, tuple) else (result,))
         args = _without_numbers(op, args, results)
-        if op._schema.is_mutable:
+        if op in _UFUNCS and not kwargs and _suit_numpy(*args, *results):
+            kernel = partial(_UFUNCS[op], *map(_as_array, (*args, *results)))
+        elif op._schema.is_mutable:
             kernel = partial(op._op, *args, **kwargs)
         elif op in _CONSTANTS:
             kernel = partial(results[0].fill_, _CONSTANTS[op])
+        elif op in _DRAWS:
+            kernel = partial(_DRAWS[op], results[0], generator=kwargs["generator"])
         elif op in _COPIES:
             kernel = partial(results[0].copy_, args[0])
         elif (variant := _out_variant(op)) and all(_can_be_output(op, each) for each in results):
             names = [argument.name for argument in variant._schema.arguments if argument.is_out]
             kernel = partial(variant._op, *args, **kwargs, **dict(zip(names, results, strict=True)))
         else:
-            kernel = partial(_copy_results, partial(op, *args, **kwargs), results)
+            kernel = partial(_copy_results, partial(op._op, *args, **kwargs), results)
         self._kernels.append(kernel)
         return result
 
     def replay(self) -> None:
         """Run the recorded kernels."""
-        with torch.inference_mode():
+        with torch.inference_mode(), np.errstate(all="ignore"):
             for kernel in self._kernels:
                 kernel()
 
@@ -135,7 +146,22 @@ _CONSTANTS = {
     _aten.zeros_like.default: 0,
     _aten.new_zeros.default: 0,
 }
+_DRAWS = {_aten.rand.generator: Tensor.uniform_, _aten.randn.generator: Tensor.normal_}
 _COPIES = {_aten._to_copy.default, _aten.clone.default}
+# On short vectors NumPy has a fifth of torch's overhead. These give the very same bits in both.
+_UFUNCS = {
+    _aten.add.Tensor: np.add,
+    _aten.add.Scalar: np.add,
+    _aten.sub.Tensor: np.subtract,
+    _aten.mul.Tensor: np.multiply,
+    _aten.mul.Scalar: np.multiply,
+    _aten.div.Tensor: np.divide,
+    _aten.div.Scalar: np.divide,
+    _aten.neg.default: np.negative,
+    _aten.reciprocal.default: np.reciprocal,
+    _aten.remainder.Scalar: np.remainder,
+}
+_SHORT = 2048
 _READS_VALUES = {_aten._local_scalar_dense.default, _aten.nonzero.default}
 
 
@@ -158,9 +184,21 @@ def _without_numbers(op: Any, args: list[Any], results: list[Any]) -> list[Any]:
     ]
 
 
+def _suit_numpy(*values: Any) -> bool:
+    """Whether the tensors among these are short, and of one type that NumPy has too."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    types = {tensor.dtype for tensor in tensors}
+    plain = len(types) == 1 and types <= {torch.float32, torch.float64, torch.int64}
+    return plain and max(tensor.numel() for tensor in tensors) <= _SHORT
+
+
+def _as_array(value: Any) -> Any:
+    return value.numpy() if isinstance(value, Tensor) else value
+
+
 def _can_be_output(op: Any, result: Any) -> bool:
     # Loss kernels use their scalar output as scratch space, and would resize it.
-    return isinstance(result, Tensor) and (result.ndim > 0 or torch.Tag.pointwise in op.tags)
+    return isinstance(result, Tensor) and (result.ndim > 0 or "loss" not in op.name())
 
 
 @cache

@@ -1,9 +1,6 @@
 """How L3P acts while it collects experience."""
 
-from functools import partial
-
 import numpy as np
-import torch
 
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import GoalActor
@@ -14,6 +11,7 @@ from latent_agents.landmarks.features import state_of
 from latent_agents.landmarks.follower import Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.guide import start_follower
+from latent_agents.training.capture import Inference
 from latent_agents.training.seeding import draw_seed
 
 _TASK_GOAL_SHARE = 0.3  # Of episodes, those that begin with a journey to the task's own goal.
@@ -39,7 +37,12 @@ class Behaviour:
         reached: Reached,
         rng: np.random.Generator,
     ) -> None:
-        self._actor, self._config, self._reached, self._rng = actor, config, reached, rng
+        self._config, self._reached, self._rng = config, reached, rng
+        self._features = features = actor.features_extractor.features
+        self._see, self._decide, self._to_env = (
+            Inference(network, usual_rows=n_envs)
+            for network in (features, lambda seen: actor.logits(seen).tanh(), features.to_env)
+        )
         self._rows = np.arange(n_envs)
         self._shape = (n_envs, int(np.prod(actor.action_space.shape or ())))
         self._steps, self._informed = 0, False
@@ -59,17 +62,10 @@ class Behaviour:
             goals, noisy = self._aim(observation, self._rows[starting])
         else:
             goals, noisy = _task_goals(observation)
-        features = self._actor.features_extractor.features
-        tensor = partial(torch.as_tensor, dtype=torch.float32)
-        with torch.inference_mode():
-            seen = features(
-                *map(tensor, (observation["achieved_goal"], goals, state_of(observation)))
-            )
-            actions = self._actor.logits(seen).tanh().numpy()
-            random = self._use_uniform | (not self._informed)
-            exploring = np.where(random, self._uniform, (actions + self._noise).clip(-1, 1))
-            actions = np.where(noisy[:, None], exploring, actions)
-            return features.to_env(seen, tensor(actions)).numpy()
+        seen = self._see(observation["achieved_goal"], goals, state_of(observation))
+        actions, random = self._decide(seen), self._use_uniform | (not self._informed)
+        exploring = np.where(random, self._uniform, (actions + self._noise).clip(-1, 1))
+        return self._to_env(seen, np.where(noisy[:, None], exploring, actions))
 
     def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
         """Return each env's goal, and whether its action gets noise."""
@@ -82,9 +78,8 @@ class FrontierBehaviour(Behaviour):
     def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
         """Take in the goals visited so far and the newest graph, if there is one."""
         if not self._informed:
-            features = self._actor.features_extractor.features
-            stride = features.strides.std.numpy()
-            self._explorer = Explorer(len(self._rows), stride, features.leg_steps, self._rng)
+            stride, leg_steps = self._features.strides.std.numpy(), self._features.leg_steps
+            self._explorer = Explorer(len(self._rows), stride, leg_steps, self._rng)
         self._explorer.update(visited, graph)
         super().inform(visited, graph)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.arrays import Array, Batch
 from latent_agents.envs.arrival import Reached
-from latent_agents.landmarks.features import state_of
+from latent_agents.landmarks.features import state_keys
 
 _OPEN = 2**62  # The last step of an episode that has not ended.
 _NEARBY_STRIDES = 1.5
@@ -29,8 +29,25 @@ class Transitions(NamedTuple):
     failed: Tensor
 
 
+class _Mirrored:
+    """An array that NumPy writes and a device reads. On a CPU they share its memory."""
+
+    def __init__(self, array: Array, device: torch.device) -> None:
+        self.array, self.tensor = array, torch.from_numpy(array).to(device)
+        self._is_shared = self.tensor.data_ptr() == array.ctypes.data
+
+    def publish(self, index: Any) -> None:
+        """Let the device see what was written at ``index``."""
+        if not self._is_shared:
+            self.tensor[index] = torch.from_numpy(self.array[index]).to(self.tensor.device)
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self.array[index] = values
+        self.publish(index)
+
+
 class HindsightReplay(HerReplayBuffer):
-    """SB3's HER buffer, plus a table on the device that ``draw`` samples in constant time.
+    """SB3's HER buffer, kept in one float32 table that ``draw`` samples in constant time.
 
     Unlike ``sample``, ``draw`` keeps hindsight goals within a window, adds random goals nearby,
     uses episodes that are still running, and judges every goal afresh, so any reward scale works.
@@ -38,7 +55,7 @@ class HindsightReplay(HerReplayBuffer):
     Args:
         env: The envs that fill it.
         config: With its time scale filled in.
-        device: Where the table lives.
+        device: Where batches are drawn.
         reached: The env's test of arrival.
         reward_radius: Replaces that test in training, which then stays on the device.
     """
@@ -61,10 +78,11 @@ class HindsightReplay(HerReplayBuffer):
         self._widths = [2 * (goal_size + state_size), goal_size, self.action_dim, 1]
         self._goal_size = goal_size
         shape = (self.buffer_size, self.n_envs)
-        self._table = torch.empty((*shape, sum(self._widths)), device=device)
-        self._last_step = torch.full(shape, _OPEN, device=device)
+        self._table = _Mirrored(np.zeros((*shape, sum(self._widths)), np.float32), device)
+        self._last_step = _Mirrored(np.zeros(shape, np.int64), device)
         self._steps = 0  # Of each env, ever. Step t is in row t % buffer_size.
-        self._span = torch.zeros(2, dtype=torch.long, device=device)  # First step held, and count.
+        self._span = _Mirrored(np.zeros(2, np.int64), device)  # The first step held, and the count.
+        self._store_in_table(["achieved_goal", *state_keys(space)])
 
     @property
     def transitions(self) -> int:
@@ -84,17 +102,17 @@ class HindsightReplay(HerReplayBuffer):
         failed = done & ~np.array([info.get("TimeLimit.truncated", False) for info in infos])
         if failed.any():
             failed &= ~self._reached(next_obs["achieved_goal"], obs["desired_goal"])
-        parts = [obs["achieved_goal"], state_of(obs), next_obs["achieved_goal"], state_of(next_obs)]
-        row = np.column_stack([*parts, obs["desired_goal"], action.reshape(len(done), -1), failed])
-        if not np.isfinite(row).all():
+        if not np.isfinite(np.concatenate([*obs.values(), *next_obs.values(), action], None)).all():
             raise FloatingPointError(
                 "Training stopped: the env returned a non-finite observation, so its simulation "
                 "has probably blown up. Saved files are untouched."
             )
-        self._table[self.pos] = torch.from_numpy(row)
-        self._last_step[self.pos] = _OPEN
+        row = self.pos
+        self._last_step[row] = _OPEN
         self._count_steps(self._steps + 1)
         super().add(obs, next_obs, action, reward, done, infos)
+        self._table.array[row, :, -1] = failed
+        self._table.publish(row)
 
     def __getstate__(self) -> dict[str, Any]:
         raise TypeError(
@@ -111,15 +129,16 @@ class HindsightReplay(HerReplayBuffer):
         """Return a relabelled batch. Nearby goals are spread in units of ``stride``."""
         config, device = self._config, self.device
         when, where, ahead = torch.rand(3, size, generator=generator, device=device).double()
-        first, count = self._span
+        first, count = self._span.tensor
         steps, envs = first + (when * count).long(), (where * self.n_envs).long()
-        table, index = self._table.flatten(0, 1), steps % self.buffer_size * self.n_envs + envs
+        table = self._table.tensor.flatten(0, 1)
+        index = steps % self.buffer_size * self.n_envs + envs
         moves, goals, actions, failed = table.index_select(0, index).split(self._widths, 1)
         moves = moves.unflatten(1, (2, -1)).transpose(0, 1)
         positions, states = moves[..., : self._goal_size], moves[..., self._goal_size :]
 
         future, nearby = int(config.future_share * size), int(config.nearby_share * size)
-        left = torch.minimum(self._last_step.take(index) + 1, first + count) - steps
+        left = torch.minimum(self._last_step.tensor.take(index) + 1, first + count) - steps
         later = index + (ahead * left.clamp(max=config.window)).long() * self.n_envs
         after = self._widths[0] // 2
         goals[:future] = table[later[:future] % len(table), after : after + self._goal_size]
@@ -138,20 +157,20 @@ class HindsightReplay(HerReplayBuffer):
         """Return up to ``count`` stored observations, in random order."""
         picked = rng.choice(self.transitions, min(count, self.transitions), replace=False)
         rows, envs = np.divmod(picked, self.n_envs)
-        return {key: part[rows, envs] for key, part in self.next_observations.items()}
+        return {key: part[rows, envs].astype(float) for key, part in self.next_observations.items()}
 
     def moves(self, count: int, steps: int, rng: np.random.Generator) -> Array:
         """Return achieved goals up to ``steps`` apart in an episode, shape ``(2, count, size)``."""
         first = rng.integers(self._steps - self.size(), self._steps, count)
         rows, envs = first % self.buffer_size, rng.integers(self.n_envs, size=count)
-        ends = np.minimum(self._last_step.numpy(force=True)[rows, envs], self._steps - 1)
+        ends = np.minimum(self._last_step.array[rows, envs], self._steps - 1)
         later = np.minimum(first + steps - 1, ends) % self.buffer_size
         before, after = self.observations["achieved_goal"], self.next_observations["achieved_goal"]
-        return np.stack([before[rows, envs], after[later, envs]])
+        return np.stack([before[rows, envs], after[later, envs]], dtype=float)
 
     def state_arrays(self) -> dict[str, Array]:
         """Return the content, between episodes, for a checkpoint."""
-        held = {name: np.asarray(part[: self.size()]) for name, part in self._stores("cpu").items()}
+        held = {name: part[: self.size()] for name, part in self._stores().items()}
         return {**held, "steps": np.array(self._steps)}
 
     def load_state_arrays(self, arrays: dict[str, Array]) -> None:
@@ -159,27 +178,41 @@ class HindsightReplay(HerReplayBuffer):
         self._count_steps(int(arrays["steps"]))
         self.pos, self.full = self._steps % self.buffer_size, self._steps >= self.buffer_size
         self._current_ep_start[:] = self.pos
-        for name, part in self._stores(self.device).items():
-            part[: self.size()] = (
-                torch.tensor(arrays[name]) if torch.is_tensor(part) else arrays[name]
-            )
+        held = slice(self.size())
+        for name, part in self._stores().items():
+            part[held] = arrays[name]
+        self._table.publish(held)
+        self._last_step.publish(held)
 
-    def _stores(self, device: torch.device | str) -> dict[str, Any]:
-        plain = ("actions", "rewards", "dones", "timeouts", "ep_start", "ep_length")
+    def _store_in_table(self, keys: list[str]) -> None:
+        """Replace SB3's large arrays by views of the table's columns, so that its add fills it."""
+        start = 0
+
+        def columns(like: Array) -> Array:
+            nonlocal start
+            start += (width := like[0, 0].size)
+            return self._table.array[..., start - width : start].reshape(like.shape)
+
+        for side in (self.observations, self.next_observations):
+            side.update({key: columns(side[key]) for key in keys})
+        self.observations["desired_goal"] = columns(self.observations["desired_goal"])
+        self.actions = columns(self.actions)
+
+    def _stores(self) -> dict[str, Array]:
+        plain = ("rewards", "dones", "timeouts", "ep_start", "ep_length")
         return {
             **{name: getattr(self, name) for name in plain},
-            **{f"before.{key}": part for key, part in self.observations.items()},
-            **{f"after.{key}": part for key, part in self.next_observations.items()},
-            "table": self._table.to(device),
-            "last_step": self._last_step.to(device),
+            "after.desired_goal": self.next_observations["desired_goal"],
+            "table": self._table.array,
+            "last_step": self._last_step.array,
         }
 
     def _count_steps(self, steps: int) -> None:
         self._steps, held = steps, min(steps, self.buffer_size)
-        self._span.copy_(torch.tensor([steps - held, held]))
+        self._span[:] = steps - held, held
 
     def _compute_episode_length(self, env_idx: int) -> None:
         length = (self.pos - self._current_ep_start[env_idx] - 1) % self.buffer_size + 1
-        rows = torch.arange(self._steps - length, self._steps) % self.buffer_size
+        rows = np.arange(self._steps - length, self._steps) % self.buffer_size
         self._last_step[rows, env_idx] = self._steps - 1
         super()._compute_episode_length(env_idx)
