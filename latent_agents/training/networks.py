@@ -1,5 +1,6 @@
 """Small networks, and their way into and out of a model file."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Self, TypeVar
@@ -38,15 +39,32 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 """The activations that a file may name."""
 
 
+class _Perceptron(nn.Sequential):
+    def forward(self, values: Tensor) -> Tensor:
+        # With more axes a layer returns a view, and autograd copies those around an in-place ReLU.
+        outputs = super().forward(values.reshape(-1, values.shape[-1]))
+        return outputs.view(*values.shape[:-1], outputs.shape[-1])
+
+
 def mlp(
     inputs: int, hidden: Sequence[int], outputs: int, activation: str = "ReLU"
 ) -> nn.Sequential:
     """Return a perceptron with a linear head, numbered like SB3's ``create_mlp``."""
-    sizes, layers = (inputs, *hidden), nn.Sequential()
+    sizes, layers = (inputs, *hidden), _Perceptron()
     for before, after in pairwise(sizes):
         layers.append(nn.Linear(before, after))
         layers.append(nn.ReLU(inplace=True) if activation == "ReLU" else ACTIVATIONS[activation]())
     return layers.append(nn.Linear(sizes[-1], outputs))
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """Zero a share ``rate`` of the values at random, and scale up the rest to keep their mean."""
+    if rate == 0 or values.is_cuda:
+        return nn.functional.dropout(values, rate)
+    # Torch's CPU kernel spends 64 random bits on each value, and most of its time drawing them.
+    words = torch.empty(math.ceil(values.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: values.numel()].view(values.shape).float()
+    return values * draws.ge_((rate - 0.5) * 2**16).div_(1 - rate).to(values.dtype)
 
 
 class Standardize(nn.Module):

@@ -44,11 +44,11 @@ def test_a_captured_update_learns_and_equals_the_plain_one(device, precision):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-@pytest.mark.parametrize("tokens", ["state", "return-state-action"])
-def test_a_captured_transformer_with_dropout_equals_the_plain_one(tokens, precision):
+@pytest.mark.parametrize(("tokens", "heads"), [("state", 2), ("return-state-action", 1)])
+def test_a_captured_transformer_with_dropout_equals_the_plain_one(tokens, heads, precision):
     def train(captured):
         with seeded_torch(np.random.default_rng(0)):
-            config = TransformerConfig(width=8, heads=2, context=3, tokens=tokens, dropout=0.1)
+            config = TransformerConfig(width=8, heads=heads, context=3, tokens=tokens, dropout=0.1)
             decoder, generator = Decoder(config, 2, 2), torch.Generator().manual_seed(0)
 
             def sample():

@@ -51,6 +51,8 @@ class TransformerConfig:
             raise ValueError(
                 "dropout, state_noise, action_lead and learning_rate cannot be negative."
             )
+        if self.dropout >= 1:
+            raise ValueError(f"dropout must be below 1, got {self.dropout}.")
         if self.layers > 100 or self.context > 1000:
             raise ValueError("At most 100 layers and a context of 1000 steps are supported.")
         if self.width % self.heads:

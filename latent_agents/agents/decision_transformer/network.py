@@ -1,13 +1,15 @@
 """The one transformer. With a plan added to its state tokens, it is CLaP's decoder."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout
+from torch.nn.functional import linear, scaled_dot_product_attention
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
-from latent_agents.training.networks import Standardize, mlp
+from latent_agents.training.networks import Standardize, dropout, mlp
 
 _TIME_STEPS = 1000  # Later steps share the last time embedding.
 _ALL, _LAST, _STATES = slice(None), slice(-1, None), slice(1, None, 3)
@@ -39,18 +41,44 @@ class Block(nn.Module):
 
     def forward(self, tokens: Tensor, wanted: slice = _ALL) -> Tensor:
         """Map ``(batch, tokens, width)`` to the same, computing only the ``wanted`` tokens."""
-        rate = self._dropout if self.training else 0.0
-        mixed = self.attention_in(self.attention_norm(tokens)).unflatten(-1, (3, self._heads, -1))
-        query, key, value = (part.transpose(1, 2) for part in mixed.unbind(2))
+        rate, normed = self._dropout * self.training, self.attention_norm(tokens)
         mask = None
-        if wanted not in (_ALL, _LAST):
+        if wanted != _LAST:
             mask = tokens.new_full((tokens.shape[1],) * 2, -torch.inf).triu(1)[wanted]
-        tokens, query = tokens[:, wanted], query[:, :, wanted]
-        attended = nn.functional.scaled_dot_product_attention(
-            query, key, value, mask, dropout_p=rate, is_causal=wanted == _ALL
-        )
-        tokens = tokens + dropout(self.attention_out(attended.transpose(1, 2).flatten(2)), rate)
+        attend = partial(scaled_dot_product_attention, attn_mask=mask, dropout_p=rate)
+        if self._heads == 1:
+            attended = self._through_one_head(normed, wanted, attend)
+        else:
+            mixed = self.attention_in(normed).unflatten(-1, (3, self._heads, -1))
+            query, key, value = (part.transpose(1, 2) for part in mixed.unbind(2))
+            heads = attend(query[:, :, wanted], key, value)
+            attended = self.attention_out(heads.transpose(1, 2).flatten(2))
+        tokens = tokens[:, wanted] + dropout(attended, rate)
         return tokens + dropout(self.feedforward(self.feedforward_norm(tokens)), rate)
+
+    def _through_one_head(
+        self, tokens: Tensor, wanted: slice, attend: Callable[..., Tensor]
+    ) -> Tensor:
+        """Let the tokens be their own keys and values, which halves the work of projecting them.
+
+        The key map moves onto the queries, and the value map behind the weighted mean. The keys'
+        bias shifts all of a query's scores alike, and so drops out.
+        """
+        to_query, to_key, to_value = self.attention_in.weight.chunk(3)
+        query_bias, _, value_bias = self.attention_in.bias.chunk(3)
+        out = self.attention_out
+        query = _twice_linear(tokens[:, wanted], to_query, query_bias, to_key.T, None)
+        mean = attend(query[:, None], tokens[:, None], tokens[:, None])[:, 0]
+        return _twice_linear(mean, to_value, value_bias, out.weight, out.bias)
+
+
+def _twice_linear(
+    values: Tensor, weight: Tensor, bias: Tensor, next_weight: Tensor, next_bias: Tensor | None
+) -> Tensor:
+    """Apply two square linear maps in turn. For many values it is cheaper to join them first."""
+    if values.numel() <= weight.numel():
+        return linear(linear(values, weight, bias), next_weight, next_bias)
+    return linear(values, next_weight @ weight, linear(bias, next_weight, next_bias))
 
 
 class Decoder(nn.Module):
@@ -112,7 +140,7 @@ class Decoder(nn.Module):
             tokens = self.input_norm(steps.flatten(1, 2)[:, :-1])  # The last action is the answer.
         else:
             tokens = tokens + returns + self.places
-        tokens = dropout(tokens, self._dropout, self.training)
+        tokens = dropout(tokens, self._dropout * self.training)
         read = _LAST if last_only else _STATES if self._interleaved else _ALL
         for block in self.blocks:
             tokens = block(tokens, read if block is self.blocks[-1] else _ALL)
