@@ -17,6 +17,7 @@ _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _MOST_BEATS = 4
 _SIDESTEP_BEATS = 3  # A stalled agent aims elsewhere for this long, which frees it from corners.
+_SAME_WAY = 0.9  # The cosine between two directions that count as one.
 _CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
 _PATIENCE = 1.25  # Legs without progress that count as a failure.
 
@@ -105,7 +106,10 @@ class RouteFollower(Follower):
         return nodes, costs
 
     def _recover(self, row: int, position: Array, goal: Array) -> Array:
-        """Act on a stall, and return ``_entries``' costs with the subgoal just tried put last."""
+        """Act on a stall, and return ``_entries``' costs for a step aside.
+
+        Nodes that lie the way just tried, or too near to make the agent move, come last.
+        """
         tried = self.node[row]
         if self._careful[row] > 0:  # Even a single hop failed, so the graph itself is wrong.
             memory = self.failures.setdefault(row, FailureMemory(self.graph))
@@ -114,7 +118,10 @@ class RouteFollower(Follower):
         (nodes,), (costs,) = self._entries(np.array([row]), position[None], goal[None])
         self._careful[row] = _CAREFUL_LEGS * self._leg_steps
         self._best[row], self._stalled[row], self._stalled_at[row] = costs.min(), 0, position
-        return costs + MASKED * (nodes == tried)
+        offsets = (self._locate(np.append(nodes, tried), goal) - position) / self.graph.stride
+        lengths = np.linalg.norm(offsets, axis=1)
+        same_way = offsets[:-1] @ offsets[-1] >= _SAME_WAY * lengths[:-1] * lengths[-1]
+        return costs + MASKED * (same_way | (lengths[:-1] < self.graph.spacing / 2))
 
     def _note_progress(self, rows: Array, positions: Array, costs: Array) -> Array:
         """Return which rows have gone too long without getting closer to their goals."""

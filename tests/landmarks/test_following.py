@@ -71,6 +71,15 @@ def test_sgm_visits_nodes_in_turn_and_deletes_an_edge_that_takes_too_long():
     assert follower.graph.edges[follower.deleted[0]].tolist() == [[0, 2]]
 
 
+@pytest.mark.parametrize("x", [2.9, 3.0, 3.1])
+def test_a_stalled_agent_is_sent_another_way_for_a_while_and_then_on(x):
+    chosen = np.array(aims(start_follower(chain(PlannerConfig()), 1), [x] * 70))
+    aside = np.flatnonzero(chosen < x)
+    assert set(chosen[aside]) == {2}  # Not 3, where it is already, nor 4 or 5, which lie ahead.
+    assert aside[0] >= 1.25 * 30 and aside.tolist() == [*range(aside[0], aside[0] + 15)]
+    assert (np.delete(chosen, aside) >= 4).all()
+
+
 def test_a_leg_that_nothing_ever_crossed_is_no_edge():
     sides = np.array(
         [(x, y) for x in (0, 2.5) for y in np.arange(0, 6, 0.5)] + [(0.8, 5.5), (1.7, 5.5)]
