@@ -27,7 +27,8 @@ FETCH = [
     *runs("Pick and place", "FetchPickAndPlace-v4", 2),
     *runs("Box as distractor", "LatentAgents/FetchBoxDistractor-v0", 1),
     *runs("Place in the box", "LatentAgents/FetchPlaceInBox-v0", 1, {"in_box": True}),
-    *runs("Push", "FetchPush-v4", 1, steps=60_000),
+    *runs("Push", "FetchPush-v4", 1),
+    *runs("Slide", "FetchSlide-v4", 1),
     *runs("Reach", "FetchReach-v4", 1),
 ]
 COSTS = {

@@ -106,6 +106,7 @@ class MujocoCamera(Camera):
         self._shows_goals = task.maze is not None or task.preset.goals_are_places
         model = copy.copy(self._env.model)
         model.vis.global_.offwidth, model.vis.global_.offheight = size
+        model.mesh_graphadr[:] = -1  # Convex hulls are never drawn, and slow to upload.
         self._scene, self._options = mujoco.MjvScene(model, _MAX_GEOMS), mujoco.MjvOption()
         if not effects:
             model.vis.quality.shadowsize = model.vis.quality.offsamples = 0
