@@ -9,6 +9,7 @@ from latent_agents.agents.l3p.algorithm import L3P
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.storage import ModelFile, ModelFileError, PathLike
+from latent_agents.training import journal
 
 KINDS: dict[str, Any] = {
     kind.__name__: kind
@@ -23,6 +24,11 @@ def load(source: PathLike, **kwargs: Any) -> Any:
     which an agent is to be trained further.
     """
     kind = ModelFile.kind_of(source)
+    if kind == journal.KIND:
+        raise ModelFileError(
+            f"{source} is a checkpoint of offline training, not a model. Finish the run with "
+            "learn(checkpoint=...) or train --resume, and load what that saves."
+        )
     if kind not in KINDS:
         raise ModelFileError(f"{source} holds a {kind!r}, which this release does not know.")
     return KINDS[kind].load(source, **kwargs)

@@ -67,7 +67,7 @@ class ModelFile:
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "latent_agents": content,
-            "checksum": _checksum(content, arrays),
+            "checksum": checksum(content, arrays),
         }
         with atomic_path(path) as draft:
             draft.write_bytes(save(arrays, metadata))
@@ -78,7 +78,7 @@ class ModelFile:
         path = locate(source)
         with _opened(path) as (file, metadata):
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        if metadata.get("checksum") != _checksum(metadata["latent_agents"], arrays):
+        if metadata.get("checksum") != checksum(metadata["latent_agents"], arrays):
             raise ModelFileError(f"{path} is damaged: its checksum is wrong. Copy it again.")
         with refusing_damage(path):
             content = json.loads(metadata["latent_agents"])
@@ -240,9 +240,10 @@ def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
         )
 
 
-def _checksum(content: str, arrays: Mapping[str, Array]) -> str:
-    checksum = zlib.crc32(content.encode())
+def checksum(content: str, arrays: Mapping[str, Array]) -> str:
+    """Return the CRC-32 of a text, and of each array's name, type, shape and bytes."""
+    crc = zlib.crc32(content.encode())
     for key, array in sorted(arrays.items()):
-        checksum = zlib.crc32(f"{key}{array.dtype}{array.shape}".encode(), checksum)
-        checksum = zlib.crc32(array.reshape(-1).data, checksum)
-    return f"{checksum:08x}"
+        crc = zlib.crc32(f"{key}{array.dtype}{array.shape}".encode(), crc)
+        crc = zlib.crc32(array.ravel().data, crc)
+    return f"{crc:08x}"

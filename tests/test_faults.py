@@ -50,9 +50,24 @@ def test_a_run_killed_at_random_moments_resumes_to_the_weights_of_an_unbroken_on
         assert_same(resumed.sections[section].arrays, unbroken.sections[section].arrays)
 
 
+def test_a_killed_offline_run_resumes_to_the_weights_of_an_unbroken_one(maze_data, tmp_path):
+    folder, small = tmp_path / "killed", ["--config.width", "8", "--config.batch-size", "8"]
+    train = ["train", "clap", maze_data, "--updates", "500", *small, "config.landmarks:None"]
+    with subprocess.Popen([*COMMAND, *train[:3], "--out", folder, *train[3:]]) as run:
+        wait_for(run, (folder / "checkpoint.safetensors").exists)
+        run.kill()
+    assert not (folder / "model.safetensors").exists()
+    resume = [*train[:3], "--out", str(folder), "--resume", *train[3:]]
+    assert main(resume) == 0
+    assert main(resume) == 1  # It is finished.
+    assert main([*train[:3], "--out", str(tmp_path / "unbroken"), *train[3:]]) == 0
+    resumed, unbroken = map(ModelFile.read, tmp_path.glob("*/model.safetensors"))
+    assert_same(resumed.sections["policy"].arrays, unbroken.sections["policy"].arrays)
+
+
 def test_a_full_disk_stops_the_run_with_one_line_and_keeps_the_last_checkpoint(tmp_path):
     def limit():  # The first checkpoint fits, and the second does not.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (6_000_000, 6_000_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3_600_000, 3_600_000))
 
     command = [*COMMAND, *TRAIN, "--steps", "60000", "--out", tmp_path]
     result = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)

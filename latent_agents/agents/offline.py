@@ -14,7 +14,8 @@ from latent_agents.arrays import Array, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.data.minari_io import DatasetSource, read_episodes
 from latent_agents.envs.task import Task
-from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
+from latent_agents.storage import ModelFile, PathLike, Section, checksum, refusing_damage
+from latent_agents.training.journal import Journal
 from latent_agents.training.offline import EpisodeTable
 from latent_agents.training.presets import check_names, choose, config_from_json
 from latent_agents.training.seeding import seeded_torch
@@ -101,15 +102,23 @@ class OfflineAgent(ABC):
         *,
         tb_log_name: str | None = None,
         progress_bar: bool = False,
+        checkpoint: PathLike | None = None,
     ) -> Self:
-        """Make ``total_timesteps`` updates, or as many as the config states."""
+        """Make ``total_timesteps`` updates, or as many as the config states.
+
+        ``checkpoint`` names a file that is replaced as training goes. To resume, run the same
+        program again: a model made with the same data, settings and seed goes on from that file.
+        """
         if self._episodes is None:
             raise RuntimeError("This model was loaded without data. Use load(path, dataset=...).")
         if total_timesteps is not None and total_timesteps < 1:
             raise ValueError(f"learn() needs at least 1 update, got {total_timesteps}.")
+        self._journal = Journal(progress_bar)
+        if checkpoint is not None:
+            run = self._describe_run(self._episodes, total_timesteps)
+            self._journal.keep_in(checkpoint, self.task.to_json(), run)
         name = tb_log_name or type(self).__name__
         self.logger = configure_logger(self.verbose, self.tensorboard_log, name)
-        self._progress_bar = progress_bar
         self.losses.clear()
         self._train(self._episodes, total_timesteps)
         return self
@@ -182,6 +191,22 @@ class OfflineAgent(ABC):
         for kind, loss in losses.items():
             self.logger.record(f"{stage}/{kind}_loss", loss)
         self.logger.dump(self.num_timesteps)
+
+    def _describe_run(self, episodes: Episodes, updates: int | None) -> dict[str, str]:
+        """Return all that decides how ``learn`` goes from here, the likeliest to differ first."""
+        if self.seed is None:
+            raise ValueError("Only a seeded run can resume. Pass seed= to use checkpoint=.")
+        data = {name: getattr(episodes, name) for name in ("actions", "rewards", "lengths")}
+        generator = str(self._rng.bit_generator.state)
+        return {
+            "agent": type(self).__name__,
+            "dataset": checksum(str(episodes.terminated.sum()), data | episodes.observations),
+            **{name: str(value) for name, value in asdict(self.config).items()},
+            "seed": str(self.seed),
+            "number of updates": str(updates),
+            "device": self.device.type,
+            "starting point": checksum(generator, self._sections()["policy"].arrays),
+        }
 
     def _settings(self) -> dict[str, Any]:
         return {

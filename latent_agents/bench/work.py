@@ -17,6 +17,7 @@ from latent_agents.loading import KINDS, load
 from latent_agents.storage import atomic_path
 
 MODEL = "model.safetensors"
+_CHECKPOINT = "checkpoint.safetensors"
 _CURVE_EPISODES = 16
 _CURVE_SEED = 10_000  # Curves are drawn from other episodes than final figures.
 
@@ -58,7 +59,7 @@ def train_l3p(
         tests: Names sets of keywords for ``la.evaluate``. By default one, ``"test"``, with none.
         curve_points: How often to take the first test in brief, for a learning curve.
     """
-    tests, checkpoint = tests or {"test": {}}, folder / "checkpoint.safetensors"
+    tests, checkpoint = tests or {"test": {}}, folder / _CHECKPOINT
     training, testing = (make_env(env, **arguments or {}) for _ in range(2))
     progress = _Progress(folder / "progress.json", testing, next(iter(tests.values())))
     if not (folder / MODEL).exists():
@@ -98,18 +99,20 @@ def train_offline(
 ) -> Result:
     """Train ``"CLaP"``, ``"DecisionTransformer"`` or ``"CQL"``, and measure it in the data's env.
 
-    Training takes minutes and has no checkpoints, so an interrupted one starts again.
+    A run that resumes from its checkpoint states no CPU seconds, having seen only some of them.
     """
-    seconds = folder / "seconds.txt"
+    seconds, checkpoint = folder / "seconds.txt", folder / _CHECKPOINT
     if not (folder / MODEL).exists():
-        start = time.process_time()
-        model = KINDS[agent](dataset, seed=seed, **settings or {}).learn(updates)
-        seconds.write_text(f"{time.process_time() - start:.0f}")
+        start, resumed = time.process_time(), checkpoint.exists()
+        model = KINDS[agent](dataset, seed=seed, **settings or {})
+        model.learn(updates, checkpoint=checkpoint)
+        seconds.write_text(json.dumps(None if resumed else round(time.process_time() - start)))
         model.save(folder / MODEL)
+        checkpoint.unlink()
     model = load(folder / MODEL)
     return figures(model, model.wrap(model.task.make()), episodes) | {
         "updates": model.num_timesteps,
-        "training_seconds": int(seconds.read_text()),
+        "training_seconds": json.loads(seconds.read_text()),
         "settings": asdict(model.config),
     }
 

@@ -18,7 +18,7 @@ from latent_agents.agents.l3p.config import L3P_PRESETS
 from latent_agents.cli.common import learn_with_progress, open_env, require_budget, run_folder, show
 from latent_agents.envs.task import Task
 
-_MODEL = "model.safetensors"
+_MODEL, _CHECKPOINT = "model.safetensors", "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,13 @@ def train_commands(argv: Sequence[str]) -> dict[str, Callable[..., None]]:
     }
 
 
+def _checkpoint_in(folder: Path) -> Path:
+    """Return where a run's checkpoint goes, unless starting there would replace a finished run."""
+    if (folder / _MODEL).exists() and not (folder / _CHECKPOINT).exists():
+        raise FileExistsError(f"{folder} holds a finished model and no checkpoint to resume.")
+    return folder / _CHECKPOINT
+
+
 def _online_command(settings: _Settings) -> Callable[..., None]:
     def train(
         env: Positional[str],
@@ -112,13 +119,9 @@ def _online_command(settings: _Settings) -> Callable[..., None]:
         model = la.L3P("MultiInputPolicy", made, preset=config, seed=run.seed, device=run.device)
         require_budget(model, steps)
         with run_folder(run.out, "l3p", resume) as folder:
-            checkpoint = folder / "checkpoint.safetensors"
-            if resume and checkpoint.exists():
+            checkpoint = _checkpoint_in(folder)
+            if checkpoint.exists():
                 model = la.L3P.load(checkpoint, made, run.device)
-            elif resume and (folder / _MODEL).exists():
-                raise FileExistsError(
-                    f"{folder} holds a finished model and no checkpoint to resume."
-                )
             total = require_budget(model, steps or model.planned_timesteps or None)
             if total <= model.num_timesteps:
                 raise ValueError(f"This run has taken {model.num_timesteps} steps. Raise --steps.")
@@ -137,6 +140,7 @@ def _offline_command(kind: str, settings: _Settings) -> Callable[..., None]:
         dataset: Positional[str],
         run: FlatRun,
         updates: int | None = None,
+        resume: bool = False,
         config: Any = settings.shown,
     ) -> None:
         """Train offline on a Minari dataset.
@@ -145,13 +149,14 @@ def _offline_command(kind: str, settings: _Settings) -> Callable[..., None]:
             dataset: A Minari id. It is downloaded if it is not local.
             run: Where and how.
             updates: In all. By default as many as the settings state.
+            resume: Go on from the checkpoint in --out. Give all other flags as at first.
             config: The settings.
         """
         from latent_agents.data.minari_io import read_episodes
 
         settings.check()
-        with run_folder(run.out, kind.lower()) as folder:
-            episodes = read_episodes(dataset)
+        with run_folder(run.out, kind.lower(), resume) as folder:
+            checkpoint, episodes = _checkpoint_in(folder), read_episodes(dataset)
             recipe = episodes.task.preset.offline_recipe(len(episodes.lengths))
             model = getattr(la, kind)(
                 episodes,
@@ -160,7 +165,9 @@ def _offline_command(kind: str, settings: _Settings) -> Callable[..., None]:
                 device=run.device,
                 tensorboard_log=str(folder) if run.tensorboard else None,
             )
-            model.learn(updates, progress_bar=True).save(folder / _MODEL, half=run.half)
+            model.learn(updates, progress_bar=True, checkpoint=checkpoint)
+            model.save(folder / _MODEL, half=run.half)
+            checkpoint.unlink()
         sizes = {"updates": model.num_timesteps, "losses": model.losses}
         show({"model": folder / _MODEL, **sizes}, run.json)
 

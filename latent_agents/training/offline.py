@@ -10,7 +10,7 @@ from torch import Tensor
 
 from latent_agents.arrays import Array
 from latent_agents.training.seeding import torch_generator
-from latent_agents.training.update import Objective, Precision, UpdateStep, warmup_cosine
+from latent_agents.training.update import Objective, Precision, UpdateStep
 
 _HELD_OUT_SHARE = 0.05
 _FEWEST_TO_SPLIT = 10
@@ -78,17 +78,14 @@ class EpisodeTable:
         choices = ((last - rows).clamp(max=most) - at_least + 1).clamp(min=1)
         return torch.minimum(rows + at_least + self.below(choices), last)
 
-    def train(
-        self, stage: Stage, updates: int, precision: Precision, progress: str | None
-    ) -> float:
-        """Run a stage, and return its mean training loss."""
-        step = UpdateStep(
+    def update_step(self, stage: Stage, precision: Precision) -> UpdateStep[Any]:
+        """Return a stage's update, whose one loss is called ``"training"``."""
+        return UpdateStep(
             lambda: stage.sample(self.draw(stage.batch_size)),
             {"training": stage.objective},
             self.generator,
             precision=precision,
         )
-        return step.run(updates, schedule=warmup_cosine, progress=progress)["training"]
 
     @torch.no_grad()
     def held_out_loss(self, stage: Stage) -> float | None:

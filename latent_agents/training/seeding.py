@@ -17,9 +17,17 @@ def torch_generator(rng: np.random.Generator, device: torch.device | str) -> tor
     return torch.Generator(device).manual_seed(draw_seed(rng))
 
 
+def global_generators(device: torch.device) -> list[torch.Generator]:
+    """Return the generators that initialisers and dropout use, in work on ``device``."""
+    if device.type != "cuda":
+        return [torch.default_generator]
+    index = torch.cuda.current_device() if device.index is None else device.index
+    return [torch.default_generator, torch.cuda.default_generators[index]]
+
+
 @contextmanager
 def seeded_torch(rng: np.random.Generator, device: torch.device | None = None) -> Iterator[None]:
-    """Seed the global generators that initialisers and dropout use, and put them back after."""
+    """Seed the global generators, and put them back after."""
     gpus = [device] if device is not None and device.type == "cuda" else []
     with torch.random.fork_rng(devices=gpus):
         for gpu in gpus:

@@ -7,7 +7,6 @@ from typing import Generic, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import trange
 
 from latent_agents.arrays import Array
 from latent_agents.training.capture import capture, warm_up
@@ -56,7 +55,7 @@ class UpdateStep(Generic[BatchT]):
         captured: bool = True,
     ) -> None:
         self._sample, self._objectives, self._after = sample, objectives, after
-        self._generator, self._device = generator, generator.device
+        self.generator, self._device = generator, generator.device
         on_cuda = self._device.type == "cuda"
         self._next_update: Callable[[], None] = self._warm_up if captured else self._update
         self._bf16 = precision == "bf16" or (precision == "auto" and not on_cuda and has_bf16())
@@ -73,34 +72,28 @@ class UpdateStep(Generic[BatchT]):
             for name, objective in objectives.items()
         }
 
+    @property
+    def parameters(self) -> list[Tensor]:
+        """All that the optimisers step."""
+        groups = (optimizer.param_groups[0] for optimizer in self.optimizers.values())
+        return [parameter for group in groups for parameter in group["params"]]
+
     def run(
-        self,
-        updates: int,
-        *,
-        schedule: Callable[[float], float] | None = None,
-        progress: str | None = None,
+        self, updates: int, schedule: Callable[[float], float] = lambda _: 1.0
     ) -> dict[str, float]:
         """Make ``updates`` updates, and return each objective's mean loss.
 
-        Args:
-            updates: How many.
-            schedule: Maps the share of them that is done to a factor on the learning rates.
-            progress: The label of a progress bar, if one is wanted.
+        ``schedule`` maps the share of them that is done to a factor on the learning rates.
         """
-        self.start(updates, schedule=schedule, progress=progress)
+        for done in range(updates):
+            self.start(1, schedule(done / updates))
         return self.finish()
 
-    def start(
-        self,
-        updates: int,
-        *,
-        schedule: Callable[[float], float] | None = None,
-        progress: str | None = None,
-    ) -> None:
-        """Like ``run``, but a GPU may still be at work when this returns."""
-        for done in trange(updates, desc=progress) if progress else range(updates):
-            if schedule:
-                self._scale_learning_rates(schedule(done / updates))
+    def start(self, updates: int, factor: float) -> None:
+        """Make updates at a factor on the learning rates. A GPU may be at work on them after."""
+        for name, objective in self._objectives.items():
+            self.optimizers[name].param_groups[0]["lr"].fill_(factor * objective.learning_rate)
+        for _ in range(updates):
             self._next_update()
         self._unread += updates
 
@@ -139,10 +132,6 @@ class UpdateStep(Generic[BatchT]):
                     restored["state"].setdefault(int(index), {})[key] = torch.tensor(array)
             optimizer.load_state_dict(restored)
 
-    def _scale_learning_rates(self, factor: float) -> None:
-        for name, objective in self._objectives.items():
-            self.optimizers[name].param_groups[0]["lr"].fill_(factor * objective.learning_rate)
-
     def _update(self) -> None:
         with torch.no_grad():
             batch = self._sample()
@@ -169,7 +158,7 @@ class UpdateStep(Generic[BatchT]):
         """Make one update in Python. The last of these is captured for all that follow."""
         self._eager_updates += 1
         if self._eager_updates > _EAGER_UPDATES:
-            self._next_update = capture(self._update, self._generator)
+            self._next_update = capture(self._update, self.generator)
         else:
             warm_up(self._update, self._device)
 

@@ -13,6 +13,7 @@ from latent_agents.data.episodes import Episodes
 from latent_agents.envs.access import EnvSource
 from latent_agents.storage import ModelFile, Section
 from latent_agents.training.networks import from_arrays, to_arrays
+from latent_agents.training.seeding import seeded_torch
 
 
 class CQL(OfflineAgent):
@@ -56,8 +57,10 @@ class CQL(OfflineAgent):
         steps = StepTable(episodes, self._state_keys, self.device, self._rng)
         if self.num_timesteps == 0:
             self.networks.states.fit(steps.states[steps.draw(100_000)])
-        updates, label = updates or self.config.updates, "cql" if self._progress_bar else None
-        losses = Learner(self.networks, steps, self.config).step.run(updates, progress=label)
+        step = Learner(self.networks, steps, self.config).step
+        updates, targets = updates or self.config.updates, [*self.networks.targets.parameters()]
+        with seeded_torch(self._rng, self.device):
+            losses = self._journal.run("training", step, updates, followers=targets)
         self._record("training", updates, {**losses})
 
     def _sections(self) -> dict[str, Section]:

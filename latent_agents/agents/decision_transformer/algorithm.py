@@ -20,7 +20,7 @@ from latent_agents.training.capture import Inference
 from latent_agents.training.networks import from_arrays, to_arrays
 from latent_agents.training.offline import Stage
 from latent_agents.training.seeding import seeded_torch
-from latent_agents.training.update import Objective
+from latent_agents.training.update import Objective, warmup_cosine
 from latent_agents.wrappers.goal_bridge import ReturnToGoWrapper, VecReturnToGoWrapper
 from latent_agents.wrappers.guided import wrap_any
 
@@ -134,11 +134,11 @@ class DecisionTransformer(OfflineAgent):
             return
         self.decoder.train()
         try:
-            label = name if self._progress_bar else None
-            training = steps.train(stage, updates, self.config.precision, label)
+            step = steps.update_step(stage, self.config.precision)
+            losses = self._journal.run(name, step, updates, warmup_cosine)
         finally:
             self.decoder.eval()
-        self._record(name, updates, {"training": training, "held_out": steps.held_out_loss(stage)})
+        self._record(name, updates, {**losses, "held_out": steps.held_out_loss(stage)})
 
     def _sections(self) -> dict[str, Section]:
         own = {"target_return": self.target_return, "held_out": self._held_out}

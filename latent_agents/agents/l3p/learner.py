@@ -101,8 +101,9 @@ class Learner:
         """Start ``updates`` more updates after ``done``."""
         every = self._config.updates_per_landmark_update
         due = (done + updates) // every - done // every
-        self.policy_step.start(updates, schedule=lambda _: learning_rate)
-        self.landmark_step.start(due, schedule=lambda _: learning_rate)
+        self.policy_step.start(updates, learning_rate)
+        if due:
+            self.landmark_step.start(due, learning_rate)
 
     def finish_updates(self) -> dict[str, float]:
         """Wait for them, and return the mean losses."""

@@ -1,0 +1,111 @@
+"""Running the stages of offline training so that a killed run can resume, whatever they are.
+
+A seeded run repeats itself exactly. So a checkpoint holds only what each stage's updates have
+changed: some tensors, the generators and the optimisers. Resuming starts the run again, and puts
+those in place instead of making the updates.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from latent_agents.arrays import Batch
+from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage, require_writable
+from latent_agents.training.seeding import global_generators
+from latent_agents.training.update import UpdateStep
+
+KIND = "OfflineCheckpoint"
+_CHUNK = 100  # Updates between looks at the losses and the clock.
+_CHECKPOINT_SECONDS = 10
+
+
+class Journal:
+    """Makes one ``learn`` call's updates, stage by stage. Call it under ``seeded_torch``."""
+
+    def __init__(self, progress_bar: bool) -> None:
+        self._progress_bar = progress_bar
+        self._path: PathLike | None = None
+        self._file = ModelFile(KIND, {}, {})
+
+    def keep_in(self, path: PathLike, task: dict[str, Any], run: dict[str, str]) -> None:
+        """Write checkpoints to ``path``, and go on from the one that is there.
+
+        Args:
+            path: A file that is replaced as training goes.
+            task: The data's, for the file's header.
+            run: Names all that decides the run. A checkpoint of another is refused.
+        """
+        require_writable(Path(path).parent)
+        self._path, self._due = path, time.monotonic() + _CHECKPOINT_SECONDS
+        self._file = ModelFile(KIND, task, {"run": Section(run)})
+        if Path(path).exists():
+            self._file = ModelFile.read(path)
+            theirs = self._file.sections.get("run", Section({})).settings
+            if differing := [name for name in run if theirs.get(name) != run[name]]:
+                raise FileExistsError(
+                    f"{path} is no checkpoint of this run: its {differing[0]} is not the same. "
+                    "To resume, start the run just as at first. Else choose another path."
+                )
+
+    def run(
+        self,
+        stage: str,
+        step: UpdateStep[Any],
+        updates: int,
+        schedule: Callable[[float], float] = lambda _: 1.0,
+        followers: Sequence[Tensor] = (),
+    ) -> dict[str, float]:
+        """Make those of a stage's updates that are not on record, and return its mean losses.
+
+        Args:
+            stage: Its name, which no other has.
+            step: Has made no update yet.
+            updates: How many.
+            schedule: Maps the share of them that is done to a factor on the learning rates.
+            followers: What the step changes beside its parameters, such as target networks.
+        """
+        tensors = [*step.parameters, *followers]
+        generators = [step.generator, *global_generators(step.generator.device)]
+        done, totals = 0, dict.fromkeys(step.optimizers, 0.0)
+        if record := self._file.sections.get(stage):
+            with refusing_damage(str(self._path)):
+                done, totals = int(record.settings["updates"]), dict(record.settings["totals"])
+                _restore(record.arrays, tensors, generators)
+                step.load_state_arrays(record.arrays)
+        with tqdm(desc=stage, total=updates, initial=done, disable=not self._progress_bar) as bar:
+            while done < updates:
+                count = min(_CHUNK, updates - done)
+                for index in range(done, done + count):
+                    step.start(1, schedule(index / updates))
+                for name, loss in step.finish().items():
+                    totals[name] += count * loss
+                done += count
+                bar.update(count)
+                if self._path and (done == updates or time.monotonic() >= self._due):
+                    arrays = _copies(tensors, generators)
+                    arrays |= step.state_arrays() if done < updates else {}
+                    settings = {"updates": done, "totals": totals}
+                    self._file.sections[stage] = Section(settings, arrays)
+                    self._file.write(self._path)
+                    self._due = time.monotonic() + _CHECKPOINT_SECONDS
+        return {name: total / updates for name, total in totals.items()}
+
+
+def _copies(tensors: Sequence[Tensor], generators: Sequence[torch.Generator]) -> Batch:
+    states = [*tensors, *(generator.get_state() for generator in generators)]
+    return {str(index): state.numpy(force=True).copy() for index, state in enumerate(states)}
+
+
+@torch.no_grad()
+def _restore(
+    arrays: Batch, tensors: Sequence[Tensor], generators: Sequence[torch.Generator]
+) -> None:
+    for index, tensor in enumerate(tensors):
+        tensor.copy_(torch.tensor(arrays[str(index)]).view_as(tensor))
+    for index, generator in enumerate(generators, len(tensors)):
+        generator.set_state(torch.tensor(arrays[str(index)]))
