@@ -34,7 +34,8 @@ class PlannerConfig:
     straight_lookahead: float = 3.5
     """Or this many where the route is straight, so that it never slows an agent in the open."""
     remember_failures: bool = True
-    """The route follower makes a leg that failed cost more for the rest of the episode."""
+    """The route follower acts on stalls: it steps aside, and a leg that fails again costs more for
+    the rest of the episode."""
     cleanup_steps: int = 0
     """Env steps in which the waypoint follower finds edges to delete before it is used."""
 

@@ -16,7 +16,8 @@ _STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
 _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _MOST_BEATS = 4
-_SIDESTEP_BEATS = 3  # A stalled agent aims elsewhere for this long, which frees it from corners.
+_INCHING = 0.01  # Reaches. A stalled agent that gains less between two choices is stuck.
+_SIDESTEP_BEATS = 3  # A stuck agent aims elsewhere for this long, which frees it from corners.
 _SAME_WAY = 0.9  # The cosine between two directions that count as one.
 _CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
 _PATIENCE = 1.25  # Legs without progress that count as a failure.
@@ -39,14 +40,17 @@ class RouteFollower(Follower):
         self._straight_legs = max(graph.config.straight_lookahead, self._legs)
         self._hops = min(_MAX_HOPS, math.ceil(2 * self._straight_legs / max(graph.spacing, 1e-3)))
         self._best = np.full(n_envs, np.inf)  # The lowest cost to the goal seen so far.
+        self._last_cost = np.full(n_envs, np.inf)  # That at the latest choice.
         self._stalled = np.zeros(n_envs, dtype=int)  # Steps since then.
         self._careful = np.zeros(n_envs, dtype=int)  # Steps left without looking ahead.
-        self._stalled_at = np.zeros_like(self._goal)
+        self._stalled_at = np.zeros_like(self._goal)  # Where the count of steps began.
+        self._last_stall = np.full_like(self._goal, np.inf)  # Where it last ran out.
 
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
         """Forget the episodes of ``rows``, and their failures."""
         super().reset(rows, seeds)
         self._stalled[rows] = self._careful[rows] = 0
+        self._last_stall[rows] = np.inf
         for row in rows:
             self.failures.pop(row, None)
 
@@ -82,19 +86,26 @@ class RouteFollower(Follower):
 
     def _steer(self, rows: Array, positions: Array, goals: Array) -> None:
         nearby, costs = self._entries(rows, positions, goals)
-        stalled = self._note_progress(rows, positions, costs.min(axis=1))
-        for index in stalled.nonzero()[0]:
-            costs[index] = self._recover(rows[index], positions[index], goals[index])
+        cheapest = costs.min(axis=1)
+        stuck = np.zeros(len(rows), dtype=bool)
+        for index in self._note_progress(rows, positions, cheapest).nonzero()[0]:
+            row, position, goal = rows[index], positions[index], goals[index]
+            stuck[index] = cheapest[index] > self._last_cost[row] - _INCHING * self.graph.reach
+            costs[index] = self._recover(row, position, goal)
+            if stuck[index]:
+                costs[index] += MASKED * self._are_no_way_out(row, nearby[index], position, goal)
+        self._last_cost[rows] = cheapest
         entries = nearby[np.arange(len(rows)), costs.argmin(axis=1)]
         self.no_route[rows] = lost = np.isinf(costs.min(axis=1))
         entries[lost] = self.goal_node
         nodes, steps = self._look_ahead(rows, entries, positions, goals)
-        beats = np.rint(steps * (_COMMITMENT / self._beat)).clip(1, _MOST_BEATS)
-        nodes[stalled], beats[stalled] = entries[stalled], _SIDESTEP_BEATS
-        self.node[rows] = nodes
-        self._hold[rows] = hold = self._beat * beats.astype(int) if self.graph.config.commit else 1
-        self._stalled[rows] += hold
-        self._careful[rows] -= hold
+        beats = np.rint(steps * (_COMMITMENT / self._beat)).clip(1, _MOST_BEATS).astype(int)
+        holds = self._beat * beats if self.graph.config.commit else np.ones_like(beats)
+        self.node[rows] = np.where(stuck, entries, nodes)
+        self._hold[rows] = np.where(stuck, _SIDESTEP_BEATS * self._beat, holds)
+        holds[stuck] = 0  # A step aside is no try at progress.
+        self._stalled[rows] += holds
+        self._careful[rows] -= holds
 
     def _entries(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
         """Return the nodes around each position, and the cost to its goal through each."""
@@ -106,22 +117,25 @@ class RouteFollower(Follower):
         return nodes, costs
 
     def _recover(self, row: int, position: Array, goal: Array) -> Array:
-        """Act on a stall, and return ``_entries``' costs for a step aside.
-
-        Nodes that lie the way just tried, or too near to make the agent move, come last.
-        """
-        tried = self.node[row]
-        if self._careful[row] > 0:  # Even a single hop failed, so the graph itself is wrong.
+        """Grow careful after a stall, or note a failure. Return ``_entries``' costs after that."""
+        again = self.graph.distances(self._last_stall[row], position) <= 2 * self.graph.spacing
+        self._last_stall[row] = position
+        if again or self._careful[row] > 0:  # Even single hops failed, so the graph is wrong.
             memory = self.failures.setdefault(row, FailureMemory(self.graph))
-            memory.add(position, self._locate(tried, goal))
+            memory.add(position, self._locate(self.node[row], goal))
             self._search(row)
-        (nodes,), (costs,) = self._entries(np.array([row]), position[None], goal[None])
+        costs = self._entries(np.array([row]), position[None], goal[None])[1][0]
         self._careful[row] = _CAREFUL_LEGS * self._leg_steps
         self._best[row], self._stalled[row], self._stalled_at[row] = costs.min(), 0, position
-        offsets = (self._locate(np.append(nodes, tried), goal) - position) / self.graph.stride
+        return costs
+
+    def _are_no_way_out(self, row: int, nodes: Array, position: Array, goal: Array) -> Array:
+        """Mark the nodes that lie the way just tried, or too near to make the agent move."""
+        points = self._locate(np.append(nodes, self.node[row]), goal)
+        offsets = (points - position) / self.graph.stride
         lengths = np.linalg.norm(offsets, axis=1)
         same_way = offsets[:-1] @ offsets[-1] >= _SAME_WAY * lengths[:-1] * lengths[-1]
-        return costs + MASKED * (same_way | (lengths[:-1] < self.graph.spacing / 2))
+        return same_way | (lengths[:-1] < self.graph.spacing / 2)
 
     def _note_progress(self, rows: Array, positions: Array, costs: Array) -> Array:
         """Return which rows have gone too long without getting closer to their goals."""

@@ -24,17 +24,17 @@ NO_WAY = {"reset_cell": (3, 1), "goal_cell": (7, 6), "block_cell": (3, 5)}
 class Ruler(Reachability):
     """Ten steps a unit, in a straight line."""
 
-    def __init__(self):
-        super().__init__(GoalDistance({"state_size": 0, "goal_size": 2, "leg_steps": 30}))
+    def __init__(self, leg_steps=30):
+        super().__init__(GoalDistance({"state_size": 0, "goal_size": 2, "leg_steps": leg_steps}))
 
     def steps(self, starts, goals, states=None):
         return 10 * np.linalg.norm(goals - starts, axis=-1)
 
 
-def chain(config):
+def chain(config, leg_steps=30):
     landmarks = np.column_stack([np.arange(10.0), np.zeros(10)])
     return LandmarkGraph.connect(
-        config, Ruler(), landmarks, np.stack([landmarks[:-1], landmarks[1:]])
+        config, Ruler(leg_steps), landmarks, np.stack([landmarks[:-1], landmarks[1:]])
     )
 
 
@@ -78,6 +78,26 @@ def test_a_stalled_agent_is_sent_another_way_for_a_while_and_then_on(x):
     assert set(chosen[aside]) == {2}  # Not 3, where it is already, nor 4 or 5, which lie ahead.
     assert aside[0] >= 1.25 * 30 and aside.tolist() == [*range(aside[0], aside[0] + 15)]
     assert (np.delete(chosen, aside) >= 4).all()
+
+
+@pytest.mark.parametrize("pace", [0.15, 0.25, 0.5])
+def test_an_agent_that_is_only_slow_is_never_sent_back(pace):
+    positions = np.arange(0, 9, pace / 10)
+    assert (aims(start_follower(chain(PlannerConfig()), 1), positions) > positions).all()
+
+
+@pytest.mark.parametrize("leg_steps", [2, 3, 30])
+def test_an_agent_that_cannot_move_is_told_in_the_end_that_there_is_no_route(leg_steps):
+    follower = start_follower(chain(PlannerConfig(), leg_steps), 1)
+    assert aims(follower, [3.1] * 20 * leg_steps + [3.1] * 40)[-1] == 10
+    assert follower.no_route[0]
+
+
+@pytest.mark.parametrize(("second", "failures"), [(3.1, 1), (0.1, 0)])
+def test_a_second_stall_in_one_place_is_a_failure_however_long_after(second, failures):
+    follower = start_follower(chain(PlannerConfig()), 1)
+    aims(follower, [*[3.1] * 50, *np.linspace(3.1, 8.5, 130), *[second] * 90])
+    assert len(follower.failures.get(0, ())) == failures
 
 
 def test_a_leg_that_nothing_ever_crossed_is_no_edge():
