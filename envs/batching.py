@@ -3,21 +3,21 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from latent_agents.envs.access import EnvSource, attribute, make_env
+from latent_agents.envs.copies import is_as_made
 from latent_agents.envs.point_batch import PointMazeVecEnv
 
 _LOG = logging.getLogger(__name__)
 _MAKES_OWN = (PassiveEnvChecker, OrderEnforcing, TimeLimit)  # Inside out, as gym.make adds them.
-_PHYSICS = ("actuator_gear", "body_mass", "dof_damping", "geom_friction", "geom_size")
 MAX_COPIES = 16  # More separate simulators than this cost memory and gain no speed.
 
 
@@ -67,7 +67,7 @@ def as_vec_env(
         batch = PointMazeVecEnv(base, n_envs)
     elif not isinstance(factory, gym.Env):
         return _stepped_in_turn([env, *(own(factory()) for _ in range(n_copies))])
-    elif spec and n_copies and base.render_mode != "human" and _is_as_made(base, spec):
+    elif spec and n_copies and base.render_mode != "human" and is_as_made(base, spec):
         batch = _stepped_in_turn([base, *(own(make_env(spec)) for _ in range(n_copies))])
     else:
         if n_envs > 1 and not attribute(env, "one_at_a_time"):
@@ -90,22 +90,14 @@ def _built_by_make(env: gym.Env[Any, Any]) -> bool:
     return not isinstance(env, gym.Wrapper)
 
 
-def _is_as_made(env: gym.Env[Any, Any], spec: EnvSpec) -> bool:
-    """Whether no setting was changed since ``gym.make``, as far as a seeded reset shows."""
+class _KeepsLastObservation(gym.Wrapper[Any, Any, Any, Any]):
+    """``DummyVecEnv`` resets before it is read, and some envs write into the same arrays again."""
 
-    def settings(candidate: gym.Env[Any, Any]) -> dict[str, Any]:
-        candidate.reset(seed=0)
-        found = vars(candidate.unwrapped).items()
-        plain = {k: v for k, v in found if isinstance(v, int | float) and not k.startswith("_")}
-        model = getattr(candidate.unwrapped, "model", None)
-        return plain | {
-            name: getattr(model, name).tobytes() for name in _PHYSICS if hasattr(model, name)
-        }
-
-    with make_env(spec) as fresh:
-        expected = settings(fresh)
-    return expected.items() <= settings(env).items()
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation = deepcopy(observation) if terminated or truncated else observation
+        return observation, reward, terminated, truncated, info
 
 
 def _stepped_in_turn(envs: list[gym.Env[Any, Any]]) -> VecEnv:
-    return DummyVecEnv([partial(envs.__getitem__, index) for index in range(len(envs))])
+    return DummyVecEnv([partial(_KeepsLastObservation, env) for env in envs])

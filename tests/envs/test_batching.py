@@ -1,6 +1,8 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import PendulumEnv
+from gymnasium.envs.registration import EnvSpec
 from helpers import LARGE, assert_same, large
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -55,7 +57,7 @@ def test_changes_to_the_users_model_reach_the_batch():
 
 def test_a_foreign_wrapper_is_stepped_as_given_and_said_so(caplog):
     env = gym.wrappers.TransformAction(large(), lambda action: -action, None)
-    assert as_vec_env(env, 8).envs == [env]
+    assert [each.env for each in as_vec_env(env, 8).envs] == [env]
     assert "as given" in caplog.text
 
 
@@ -66,3 +68,59 @@ def test_other_registered_envs_are_copied_and_only_the_copies_closed(monkeypatch
         assert envs.get_attr("g") == [3.0] * 3
     assert len(closed) == 3  # Two copies, and one that the env was compared with.
     assert env.unwrapped not in closed
+
+
+def set_gravity(env):
+    env.unwrapped.model.opt.gravity[2] = -1
+
+
+CHANGES = [
+    ("FetchReach-v4", set_gravity),
+    ("AntMaze_UMaze-v5", set_gravity),
+    ("LatentAgents/Adroit-Door-v0", lambda env: env.unwrapped.model.jnt_range.fill(0)),
+    ("FetchReach-v4", lambda env: setattr(env.unwrapped, "reward_type", "dense")),
+    ("FetchReach-v4", lambda env: env.unwrapped.initial_qpos.fill(0.1)),
+    ("FetchReach-v4", lambda env: setattr(env.unwrapped, "compute_reward", lambda *_: 1.0)),
+    ("AntMaze_UMaze-v5", lambda env: setattr(env.unwrapped.ant_env, "_ctrl_cost_weight", 9.0)),
+    ("LatentAgents/AntMaze-UMaze-v0", lambda env: env.unwrapped.maze.unique_goal_locations.pop()),
+    ("Pendulum-v1", lambda env: env.action_space.high.fill(1)),
+    ("Pendulum-v1", lambda env: (env.spec, setattr(env, "_max_episode_steps", 7))),
+]
+
+
+@pytest.mark.parametrize(("env_id", "change"), CHANGES)
+def test_a_used_env_is_copied_but_a_changed_one_is_not(env_id, change):
+    env = make_env(env_id)
+    env.reset(seed=1)
+    for _ in range(5):
+        env.step(env.action_space.sample())
+    assert as_vec_env(env, 2).num_envs == 2
+    change(env)
+    assert as_vec_env(env, 2).num_envs == 1
+
+
+def test_an_env_that_draws_its_layout_when_it_is_made_is_not_copied():
+    class Windy(PendulumEnv):
+        def __init__(self):
+            super().__init__()
+            self.wind = np.random.default_rng().normal(size=2)
+
+    assert as_vec_env(gym.make(EnvSpec("Windy-v0", Windy)), 2).num_envs == 1
+
+
+def test_the_last_observation_survives_an_env_that_reuses_its_array():
+    class Counter(gym.Env):
+        observation_space = action_space = gym.spaces.Box(0, 9, (1,))
+        count = np.zeros(1, np.float32)
+
+        def reset(self, **_):
+            self.count[0] = 0
+            return self.count, {}
+
+        def step(self, action):
+            self.count += 1
+            return self.count, 0.0, True, False, {}
+
+    envs = as_vec_env(Counter(), 1)
+    envs.reset()
+    assert envs.step(np.zeros((1, 1)))[3][0]["terminal_observation"] == 1
