@@ -43,5 +43,5 @@ JOBS, PAGE = ANTS + FETCH, RESULTS_PAGE
 REPORTS = [
     Table("ants", ANTS, ANT_RULES | COSTS),
     Table("fetch", FETCH, {"At the last step": "test.planned.success"} | COSTS),
-    Curves("robot-curves", JOBS),
+    Curves("robot-curves", JOBS, "Success"),
 ]

@@ -95,6 +95,38 @@ JOBS = [Job("a", 0.5, 0, edit, {"rate": 3}), Job("a", 0.5, 1, edit, {"rate": 1})
     assert "| a | 0.003 | 0.003, n/a |" in Path("results/suite/README.md").read_text()
 
 
+def test_a_copied_suite_takes_nothing_from_the_originals_folders(suite):
+    for name in ("first", "second"):
+        suite(f"""
+def work(folder):
+    if not (folder / "model").exists():
+        (folder / "model").write_text("{name}")
+    return {{"trained by": (folder / "model").read_text()}}
+
+JOBS = [Job("a", "b", 0, work)]
+""")
+        Path(name).mkdir()
+        assert main(["bench", str(Path("suite.py").rename(f"{name}/suite.py"))]) == 0
+        assert f"| a | {name} |" in Path(f"{name}/results/suite/README.md").read_text()
+
+
+def test_a_users_own_figures_keep_their_digits_and_an_odd_curve_costs_no_table(suite, capsys):
+    suite("""
+import numpy as np
+
+def work(seed):
+    curve = [{"steps": 0, "return": -50}, {"steps": 10, "return": 20}] if seed else [0.1, 0.5]
+    return {"loss": 0.012 + 0.002 * seed, "count": 1 + seed, "curve": curve}
+
+JOBS = [Job("a", "b", seed, work) for seed in np.arange(2)]
+""")
+    assert main(["bench", "suite.py"]) == 0
+    assert "A curve is left out" in capsys.readouterr().err
+    assert "| a | 0.013 | 0.012, 0.014 | 1.5 |" in Path("results/suite/README.md").read_text()
+    red, _, blue = imageio.imread("results/suite/curves.png").astype(int).T[:3]
+    assert (blue - red > 100).any(axis=1).mean() > 0.6  # The line is in view from left to right.
+
+
 def test_a_report_replaces_only_what_lies_between_its_markers(suite):
     suite(COINS + 'PAGE, REPORTS = "page.md", [Table("one", JOBS[3:], {"Heads": "success"})]')
     frame = "Before é\n<!-- bench suite one -->{}<!-- /bench suite one -->\nAfter\n"

@@ -62,12 +62,20 @@ def _block(suite: Suite, report: Table | Curves) -> str | None:
     rows = _rows(suite, report.jobs)
     if isinstance(report, Table):
         return _table(rows, report.columns) if rows else None
-    curves = {key: [s for s in seeds if s.get("curve")] for key, seeds in rows.items()}
+    curves = {key: [s for s in seeds if _has_curve(s)] for key, seeds in rows.items()}
     if not (rows := {key: seeds for key, seeds in curves.items() if seeds}):
         return None
     with atomic_path(suite.page.with_name(f"{report.name}.png")) as draft:
-        _draw_curves(rows).savefig(draft, dpi=90)
+        _draw_curves(rows, report.label).savefig(draft, dpi=90)
     return f"![Learning curves]({quote(report.name)}.png)"
+
+
+def _has_curve(result: Result) -> bool:
+    curve = result.get("curve") or []
+    if isinstance(curve, list) and all(isinstance(p, dict) and "steps" in p for p in curve):
+        return bool(curve)
+    warnings.warn('A curve is left out. List points like {"steps": 9, "x": 0.5}.', stacklevel=2)
+    return False
 
 
 def _rows(suite: Suite, jobs: Sequence[Job]) -> Rows:
@@ -119,9 +127,13 @@ def _cell(seeds: Sequence[Any], interval: bool = True) -> str:
         return ", ".join(map(str, seeds))
     mean, low, high = bootstrap(seeds)
     by_episode = all(isinstance(seed, list) for seed in seeds)
-    whole = all(isinstance(seed, int) for seed in seeds) and mean != 0
-    size = max(abs(low), abs(high))
-    form = ",.0f" if whole else ",.1f" if size > 1 else ".1g" if 0 < size < 0.005 else ".2f"
+    size, form = max(abs(low), abs(high)), ".2f"
+    if all(isinstance(seed, int) for seed in seeds) and (mean.is_integer() or size >= 10):
+        form = ",.0f"
+    elif size > 1:
+        form = ",.1f"
+    elif 0 < size < 0.1 and not (by_episode and np.isin(np.concatenate(seeds), (0, 1)).all()):
+        form = ".2g"
     spread = f" ({low:{form}} to {high:{form}})" if interval and by_episode and low < high else ""
     return f"{mean:{form}}{spread}"
 
@@ -131,7 +143,7 @@ def _as_text(label: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&~$]|\b_|_\b", r"\\\g<0>", " ".join(label.split()))
 
 
-def _draw_curves(rows: Rows) -> Figure:
+def _draw_curves(rows: Rows, label: str) -> Figure:
     tasks, methods = (list(dict.fromkeys(labels)) for labels in zip(*rows, strict=True))
     across = min(len(tasks), _PANELS_IN_A_ROW)
     down = math.ceil(len(tasks) / across)
@@ -148,9 +160,11 @@ def _draw_curves(rows: Rows) -> Figure:
             lines[f"{method}, {series}"] = axes[task].plot(steps, mean, style, c=colour)[0]
             axes[task].fill_between(steps, low, high, color=colour, alpha=0.15, lw=0)
         axes[task].set_title(task, fontsize="medium", parse_math=False)
-        axes[task].set(xlim=(0, None), ylim=(-0.03, 1.03))
+    for panel in axes.values():
+        are_shares = panel.dataLim.ymin >= 0 and panel.dataLim.ymax <= 1
+        panel.set(xlim=(0, None), ylim=(-0.03, 1.03) if are_shares else None)
     figure.supxlabel("Thousands of env steps", fontsize="medium")
-    figure.supylabel("Success", fontsize="medium")
+    figure.supylabel(label, fontsize="medium", parse_math=False)
     legend = figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=4)
     for text in legend.get_texts():
         text.set_parse_math(False)

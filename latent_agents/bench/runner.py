@@ -4,6 +4,7 @@ import fnmatch
 import os
 import shutil
 import threading
+import zlib
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
@@ -68,7 +69,9 @@ def run_jobs(
 def _run(
     suite: Suite, job: Job, runs: Path, start: Callable[..., Any], stopping: threading.Event
 ) -> str:
-    folder = runs / suite.path.stem / job.tag
+    # Suites of one name, in a copied folder say, must not take each other's models.
+    place = zlib.crc32(os.fsencode(os.path.relpath(suite.path, runs)))
+    folder = runs / f"{suite.path.stem}-{place:08x}" / job.tag
     with ExitStack() as stack:
         try:
             stack.enter_context(exclusive_folder(folder))

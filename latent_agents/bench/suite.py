@@ -45,7 +45,7 @@ class Job:
     @property
     def description(self) -> dict[str, Any]:
         """What is stored beside a result, as it reads back from JSON."""
-        labels = {"task": self.task, "method": self.method, "seed": self.seed}
+        labels = {"task": self.task, "method": self.method, "seed": int(self.seed)}
         return json.loads(json.dumps({**labels, "config": dict(self.config)}))
 
     @property
@@ -57,7 +57,7 @@ class Job:
 
     def run(self, folder: Path) -> Result:
         """Do the work, in this process."""
-        offered, wanted = {"seed": self.seed, "folder": folder}, inspect.signature(self.work)
+        offered, wanted = {"seed": int(self.seed), "folder": folder}, inspect.signature(self.work)
         asked = {name: value for name, value in offered.items() if name in wanted.parameters}
         return self.work(**{**asked, **self.config})
 
@@ -80,10 +80,15 @@ class Table:
 
 @dataclass(frozen=True)
 class Curves:
-    """A picture ``{name}.png`` beside the page, with a panel of learning curves for each task."""
+    """A picture ``{name}.png`` beside the page, with a panel of learning curves for each task.
+
+    A job's ``curve`` lists points: dicts of ``steps`` and of figures, which get a line each.
+    ``label`` goes on the vertical axis.
+    """
 
     name: str
     jobs: Sequence[Job]
+    label: str = ""
 
 
 @dataclass(frozen=True)
