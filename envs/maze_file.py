@@ -35,7 +35,7 @@ def read_maze(path: Path) -> Maze:
     for number, row in enumerate(given, 1):
         place = f"{path}, {unit} {number}"
         if not isinstance(row, str | list) or not all(
-            isinstance(c, str | int) and c in _SYMBOLS for c in row
+            isinstance(c, str | int | float) and c in _SYMBOLS for c in row
         ):
             raise ValueError(
                 f"{place}: use only # (wall) and . (free), or 1 and 0 in JSON: {row!r}"

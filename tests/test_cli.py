@@ -106,6 +106,12 @@ def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
         (f"plot {SHIPPED} --out mine/notes.txt", "exists"),
         (f"record {SHIPPED} --out mine/notes.txt", "exists"),
         ("fit", "either --agent"),
+        ("fit --dataset tests/any-v0 --maze mine/maze.txt", "go with --agent"),
+        (f"collect {UMAZE} tests/new-v0 --planner {SHIPPED}", "Give one with --agent"),
+        ("train l3p FetchReach-v4 --maze mine/maze.txt", "takes no --maze"),
+        ("train l3p LatentAgents/Maze2D-UMaze-v0 --maze mine/maze.txt", "takes no --maze"),
+        ("train l3p nowhere:Mine-v0", "No module named 'nowhere'"),
+        (f"train l3p {UMAZE} --seed -1", "--seed must be"),
     ],
 )
 def test_mistakes_get_one_clear_line_and_change_nothing(run, command, message):
@@ -113,6 +119,7 @@ def test_mistakes_get_one_clear_line_and_change_nothing(run, command, message):
         Path(folder).mkdir()
     Path("done/model.safetensors").touch()
     Path("mine/notes.txt").write_text("Keep this.")
+    Path("mine/maze.txt").write_text("[[1, 1, 1, 1], [1.0, 0.0, 0, 1], [1, 1, 1, 1]]")
     with FileLock("busy/.lock"):
         assert message in run(command, fails=True)
     assert Path("mine/notes.txt").read_text() == "Keep this."

@@ -44,6 +44,8 @@ def test_a_run_killed_at_random_moments_resumes_to_the_weights_of_an_unbroken_on
     assert la.load(folder / "checkpoint.safetensors").num_timesteps > 0
     assert main([*train, "--out", str(folder), "--resume"]) == 0
     assert not list(folder.glob(".draft*"))
+    for changed in (["--steps", "74000"], ["--seed", "1"], ["--config.batch-size", "32"]):
+        assert main([*TRAIN, "--steps", "80000", *changed, "--out", str(folder), "--resume"]) == 1
     assert main([*train, "--out", str(tmp_path / "unbroken")]) == 0
     resumed, unbroken = map(ModelFile.read, tmp_path.glob("*/model.safetensors"))
     for section in ("policy", "landmarks"):

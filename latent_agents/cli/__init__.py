@@ -13,7 +13,15 @@ import tyro
 
 from latent_agents.cli import bench, demo, fitting, inspecting, training
 
-_USER_ERRORS = (OSError, ValueError, TypeError, RuntimeError, FloatingPointError, gym.error.Error)
+_USER_ERRORS = (
+    OSError,
+    ValueError,
+    TypeError,
+    RuntimeError,
+    FloatingPointError,
+    ModuleNotFoundError,
+    gym.error.Error,
+)
 _COMMANDS: dict[str, Any] = {
     "demo": demo.demo,
     "train": training.train_commands,  # Listed for --help. It has commands of its own.

@@ -24,11 +24,16 @@ def open_env(
 ) -> gym.Env[Any, Any]:
     """Make the env that was asked for, or else the one that a model was made for."""
     arguments = maze_arguments(read_maze(maze)) if maze else {}
-    if env_id is not None:
-        return make_env(env_id, **arguments)
-    if saved is None:
-        raise ValueError("Say which env to use, with --env ID.")
-    return saved.make(**arguments)
+    try:
+        if env_id is not None:
+            return make_env(env_id, **arguments)
+        if saved is not None:
+            return saved.make(**arguments)
+    except TypeError as error:
+        if "argument 'maze_map'" in str(error):
+            raise ValueError("This env takes no --maze. Use a PointMaze or AntMaze id.") from error
+        raise
+    raise ValueError("Say which env to use, with --env ID.")
 
 
 @contextmanager

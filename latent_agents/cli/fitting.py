@@ -38,6 +38,8 @@ def collect(
         seed: Decides the data.
         json: Print the results as JSON.
     """
+    if planner is not None and agent is None:
+        raise ValueError("--planner guides an agent. Give one with --agent.")
     actor, made = (
         (search, open_env(env, maze)) if agent is None else open_agent(agent, planner, env, maze)
     )
@@ -78,6 +80,8 @@ def fit(
     """
     if (agent is None) == (dataset is None):
         raise ValueError("Give either --agent (with --env) or --dataset.")
+    if agent is None and (env or maze or reachability != "rollouts"):
+        raise ValueError("--env, --maze and --reachability go with --agent, not with --dataset.")
     require_new_file(out, overwrite)
     if agent is None:
         planner = la.LandmarkPlanner.from_dataset(dataset, seed, preset=config)

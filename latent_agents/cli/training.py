@@ -41,6 +41,15 @@ class Run:
     json: bool = False
     """Print the results as JSON."""
 
+    def check(self) -> None:
+        """Raise if the seed or the device cannot be used."""
+        import torch
+
+        if self.seed < 0:
+            raise ValueError(f"--seed must be at least 0, got {self.seed}.")
+        if self.device.startswith("cuda") and not torch.cuda.is_available():
+            raise ValueError("torch finds no CUDA device here. Leave --device out to use the CPU.")
+
 
 FlatRun = Annotated[Run, tyro.conf.arg(name="")]
 
@@ -66,12 +75,20 @@ class _Settings:
             names = ", ".join(self._presets)
             raise ValueError(f"Unknown preset {self._name!r}. Choose auto, or one of {names}.")
 
-    def resolve(self, task: Task, recipe: str) -> Any:
-        """Return the config, given the recipe that auto stands for, and say which was used."""
-        name = recipe if self._name == "auto" else self._name
-        print(f"Task preset: {task.preset.name}; recipe: {name}", file=sys.stderr)
+    @property
+    def are_given(self) -> bool:
+        """Whether the command line states any."""
+        flags = (argument.lstrip("-").startswith("config.") for argument in self._argv)
+        return self._name != "auto" or any(flags)
 
-        def read(config: Any = self._presets[name]) -> Any:
+    def recipe(self, automatic: str) -> str:
+        """Return the name of the preset, given the one that auto stands for."""
+        return automatic if self._name == "auto" else self._name
+
+    def resolve(self, recipe: str) -> Any:
+        """Return that preset under the flags."""
+
+        def read(config: Any = self._presets[recipe]) -> Any:
             return config
 
         return tyro.cli(self.describing(read), args=self._argv, return_unknown_args=True)[0]
@@ -85,6 +102,10 @@ def train_commands(argv: Sequence[str]) -> dict[str, Callable[..., None]]:
         "dt": _offline_command("DecisionTransformer", _Settings(TRANSFORMER_PRESETS, argv)),
         "cql": _offline_command("CQL", _Settings(CQL_PRESETS, argv)),
     }
+
+
+def _announce(task: Task, recipe: str) -> None:
+    print(f"Task preset: {task.preset.name}; recipe: {recipe}", file=sys.stderr)
 
 
 def _checkpoint_in(folder: Path) -> Path:
@@ -114,17 +135,27 @@ def _online_command(settings: _Settings) -> Callable[..., None]:
             config: The settings.
         """
         settings.check()
+        run.check()
         task = Task.of(made := open_env(env, maze))
-        config = settings.resolve(task, task.preset.online_recipe)
+        config = settings.resolve(recipe := settings.recipe(task.preset.online_recipe))
         model = la.L3P("MultiInputPolicy", made, preset=config, seed=run.seed, device=run.device)
         require_budget(model, steps)
         with run_folder(run.out, "l3p", resume) as folder:
             checkpoint = _checkpoint_in(folder)
             if checkpoint.exists():
-                model = la.L3P.load(checkpoint, made, run.device)
+                asked, model = model, la.L3P.load(checkpoint, made, run.device)
+                recipe, differ = "the checkpoint's", asked.config != model.config
+                if run.seed not in (0, model.seed) or (settings.are_given and differ):
+                    raise ValueError(
+                        "This run began with another seed or other settings. Give --resume "
+                        "the same ones, or none."
+                    )
             total = require_budget(model, steps or model.planned_timesteps or None)
-            if total <= model.num_timesteps:
-                raise ValueError(f"This run has taken {model.num_timesteps} steps. Raise --steps.")
+            # A finished model lies beyond the last checkpoint, and no shorter run may replace it.
+            finished = la.L3P.load(folder / _MODEL) if (folder / _MODEL).exists() else model
+            if total <= (taken := max(model.num_timesteps, finished.num_timesteps)):
+                raise ValueError(f"This run has taken {taken} steps. Raise --steps.")
+            _announce(task, recipe)
             model.tensorboard_log = str(folder) if run.tensorboard else None
             remaining = total - model.num_timesteps
             learn_with_progress(model, remaining, reset_num_timesteps=False, checkpoint=checkpoint)
@@ -155,12 +186,14 @@ def _offline_command(kind: str, settings: _Settings) -> Callable[..., None]:
         from latent_agents.data.minari_io import read_episodes
 
         settings.check()
+        run.check()
         with run_folder(run.out, kind.lower(), resume) as folder:
             checkpoint, episodes = _checkpoint_in(folder), read_episodes(dataset)
-            recipe = episodes.task.preset.offline_recipe(len(episodes.lengths))
+            recipe = settings.recipe(episodes.task.preset.offline_recipe(len(episodes.lengths)))
+            _announce(episodes.task, recipe)
             model = getattr(la, kind)(
                 episodes,
-                preset=settings.resolve(episodes.task, recipe),
+                preset=settings.resolve(recipe),
                 seed=run.seed,
                 device=run.device,
                 tensorboard_log=str(folder) if run.tensorboard else None,

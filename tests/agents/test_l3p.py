@@ -185,6 +185,8 @@ def test_a_blown_up_simulation_stops_the_run_and_keeps_the_checkpoint(tmp_path):
     model = la.L3P(POLICY, lambda: gym.wrappers.TimeLimit(Exploding(), 50), steps_per_update=256)
     with pytest.raises(FloatingPointError, match="blown up"):
         model.learn(20_000, checkpoint=tmp_path / "checkpoint")
+    with pytest.raises(FileExistsError, match="To resume it"):
+        la.L3P(POLICY, UMAZE).learn(20_000, checkpoint=tmp_path / "checkpoint")
     assert la.load(tmp_path / "checkpoint").num_timesteps == 12_800
 
 

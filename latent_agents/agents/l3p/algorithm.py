@@ -28,7 +28,7 @@ from latent_agents.envs.task import Task
 from latent_agents.landmarks.cleanup import cleaned
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
-from latent_agents.storage import PathLike, require_writable
+from latent_agents.storage import PathLike
 from latent_agents.training.networks import ACTIVATIONS
 from latent_agents.training.presets import check_names, choose
 from latent_agents.training.seeding import draw_seed, seeded_torch
@@ -137,6 +137,7 @@ class L3P(DDPG):
         self.action_space, self.n_envs = self.task.action_space, n_envs
         self._planner: LandmarkPlanner | None = None
         self._checkpoint: PathLike | None = None
+        self._own_files: set[Path] = set()  # Those that it was read from, or has written.
         self._round_began: int | None = None
         self._fitted_at = self._run_began = 0
         self._setup_model()
@@ -199,12 +200,13 @@ class L3P(DDPG):
         """Train as SB3 does, then fit the landmarks a last time.
 
         ``checkpoint`` names a file that is replaced as training goes. To resume, load it with the
-        env and learn the remaining steps with ``reset_num_timesteps=False``.
+        env and learn the remaining steps with ``reset_num_timesteps=False``. Another run's file is
+        refused.
         """
         if self._training is None:
             raise RuntimeError("This model was loaded without an env. Use load(path, env=...).")
         if checkpoint is not None:
-            require_writable(Path(checkpoint).parent)
+            files.claim_checkpoint(self, Path(checkpoint))
         self._checkpoint = checkpoint
         self._checkpointed_at = 0 if reset_num_timesteps else self.num_timesteps
         if reset_num_timesteps or self._last_obs is None:

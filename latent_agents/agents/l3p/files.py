@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stable_baselines3.common.torch_layers import get_actor_critic_arch
@@ -10,7 +11,7 @@ from torch import nn
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.envs.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
-from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
+from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage, require_writable
 from latent_agents.training.networks import ACTIVATIONS, load_arrays, to_arrays
 from latent_agents.training.presets import config_from_json
 
@@ -31,6 +32,17 @@ def plain(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
             f"{', '.join(ACTIVATIONS)}; got {policy_kwargs}."
         )
     return policy_kwargs
+
+
+def claim_checkpoint(model: "L3P", path: Path) -> None:
+    """Fail now if checkpoints cannot be written at ``path``, or would replace another's file."""
+    require_writable(path.parent)
+    if path.exists() and path.resolve() not in model._own_files:
+        raise FileExistsError(
+            f"{path} exists. To resume it, use L3P.load(path, env) and learn() with "
+            "reset_num_timesteps=False. To start afresh, choose another path."
+        )
+    model._own_files.add(path.resolve())
 
 
 def to_file(model: "L3P", *, with_training: bool) -> ModelFile:
@@ -102,6 +114,7 @@ def from_file(cls: type[ModelT], path: PathLike, env: Any, **kwargs: Any) -> Mod
             model._run_began = int(file.sections["optimizers"].settings["run_began"])
             model.learner.load_state_arrays(file.sections["optimizers"].arrays)
             model.replay_buffer.load_state_arrays(file.sections["replay"].arrays)
+    model._own_files.add(Path(path).resolve())
     return model
 
 
