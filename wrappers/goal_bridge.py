@@ -16,7 +16,7 @@ from latent_agents.envs.task import Task
 from latent_agents.envs.wrapper_order import OBSERVATION_WRAPPERS, refuse_inner
 from latent_agents.planning import WithGoal
 from latent_agents.storage import PathLike
-from latent_agents.wrappers.guided import GuidedWrapper
+from latent_agents.wrappers.guided import GuidedWrapper, count_envs
 from latent_agents.wrappers.guided_vector import GuidedVecEnv, GuidedVectorEnv
 
 
@@ -52,7 +52,8 @@ class GoalBridgeWrapper(GuidedWrapper, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, planner=recorded, **options, **settings)
         self.planner = BridgePlanner.resolve(planner).with_settings(**settings)
         vector_form = partial(VecGoalBridgeWrapper, planner=self.planner, **options)
-        super().__init__(env, _start(env, 1, self.planner, **options), vector_form)
+        guide = _start(env, count_envs(env, gym.Env), self.planner, **options)
+        super().__init__(env, guide, vector_form)
 
 
 class VectorGoalBridgeWrapper(GuidedVectorEnv):
@@ -61,14 +62,14 @@ class VectorGoalBridgeWrapper(GuidedVectorEnv):
     def __init__(
         self, env: VectorEnv[Any, Any, Any], planner: BridgePlanner | PathLike, **options: Any
     ) -> None:
-        super().__init__(env, _start(env, env.num_envs, planner, **options))
+        super().__init__(env, _start(env, count_envs(env, VectorEnv), planner, **options))
 
 
 class VecGoalBridgeWrapper(GuidedVecEnv):
     """``GoalBridgeWrapper``, with the same options, for all envs of an SB3 ``VecEnv`` at once."""
 
     def __init__(self, venv: VecEnv, planner: BridgePlanner | PathLike, **options: Any) -> None:
-        super().__init__(venv, _start(venv, venv.num_envs, planner, **options))
+        super().__init__(venv, _start(venv, count_envs(venv, VecEnv), planner, **options))
 
 
 class ReturnToGoWrapper(GuidedWrapper, RecordConstructorArgs):
@@ -81,7 +82,7 @@ class ReturnToGoWrapper(GuidedWrapper, RecordConstructorArgs):
 
     def __init__(self, env: gym.Env[Any, Any], target_return: float) -> None:
         RecordConstructorArgs.__init__(self, target_return=float(target_return))
-        guide = ReturnToGoGuide(env.observation_space, 1, target_return)
+        guide = ReturnToGoGuide(env.observation_space, count_envs(env, gym.Env), target_return)
         super().__init__(env, guide, partial(VecReturnToGoWrapper, target_return=target_return))
 
 
@@ -90,7 +91,7 @@ class VecReturnToGoWrapper(GuidedVecEnv):
 
     def __init__(self, venv: VecEnv, target_return: float) -> None:
         super().__init__(
-            venv, ReturnToGoGuide(venv.observation_space, venv.num_envs, target_return)
+            venv, ReturnToGoGuide(venv.observation_space, count_envs(venv, VecEnv), target_return)
         )
 
 

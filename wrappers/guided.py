@@ -113,6 +113,17 @@ class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
         return {key: part[0] for key, part in batch.items()}, info | added
 
 
+def count_envs(env: Any, form: Any) -> int:
+    """Return how many envs a wrapper has been given, if they come in the class that it takes."""
+    if not isinstance(env, form):
+        raise TypeError(
+            f"This wrapper takes a {form.__name__}, not a {type(env).__name__}. A wrapper's name "
+            "starts with Vector for a Gymnasium VectorEnv, with Vec for an SB3 VecEnv, and with "
+            "neither for one env."
+        )
+    return 1 if form is gym.Env else int(env.num_envs)
+
+
 def wrap_any(source: EnvSource, single: Any, vector: Any, *arguments: Any) -> Any:
     """Apply a wrapper's single or ``VecEnv`` form, whichever fits. An id or factory is made."""
     if isinstance(source, VecEnv):

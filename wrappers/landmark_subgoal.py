@@ -18,7 +18,7 @@ from latent_agents.landmarks.guide import LandmarkGuide
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.planning import WithGoal, substitute_goals
 from latent_agents.storage import PathLike
-from latent_agents.wrappers.guided import GuidedWrapper
+from latent_agents.wrappers.guided import GuidedWrapper, count_envs
 from latent_agents.wrappers.guided_vector import GuidedVecEnv, GuidedVectorEnv
 
 
@@ -56,7 +56,7 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, planner=recorded, reward=reward, with_goal=with_goal)
         if reward not in ("task", "subgoal"):
             raise ValueError(f'reward must be "task" or "subgoal", got {reward!r}.')
-        self.planner, guide = _start(env, 1, planner, with_goal)
+        self.planner, guide = _start(env, count_envs(env, gym.Env), planner, with_goal)
         self.landmarks = self.planner.landmarks
         vector_form = partial(VecLandmarkSubgoalWrapper, planner=self.planner, with_goal=with_goal)
         super().__init__(env, guide, vector_form if reward == "task" else None)
@@ -103,7 +103,7 @@ class VectorLandmarkSubgoalWrapper(GuidedVectorEnv):
         planner: LandmarkPlanner | PathLike,
         with_goal: WithGoal | None = None,
     ) -> None:
-        self.planner, guide = _start(env, env.num_envs, planner, with_goal)
+        self.planner, guide = _start(env, count_envs(env, VectorEnv), planner, with_goal)
         super().__init__(env, guide)
 
 
@@ -113,7 +113,7 @@ class VecLandmarkSubgoalWrapper(GuidedVecEnv):
     def __init__(
         self, venv: VecEnv, planner: LandmarkPlanner | PathLike, with_goal: WithGoal | None = None
     ) -> None:
-        planner, guide = _start(venv, venv.num_envs, planner, with_goal)
+        planner, guide = _start(venv, count_envs(venv, VecEnv), planner, with_goal)
         super().__init__(venv, guide)
         self.landmarks = planner.landmarks
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict
+from importlib.metadata import version
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -113,6 +114,7 @@ class OfflineAgent(ABC):
             raise RuntimeError("This model was loaded without data. Use load(path, dataset=...).")
         if total_timesteps is not None and total_timesteps < 1:
             raise ValueError(f"learn() needs at least 1 update, got {total_timesteps}.")
+        total_timesteps = None if total_timesteps is None else int(total_timesteps)
         self._journal = Journal(progress_bar)
         if checkpoint is not None:
             run = self._describe_run(self._episodes, total_timesteps)
@@ -196,15 +198,17 @@ class OfflineAgent(ABC):
         """Return all that decides how ``learn`` goes from here, the likeliest to differ first."""
         if self.seed is None:
             raise ValueError("Only a seeded run can resume. Pass seed= to use checkpoint=.")
-        data = {name: getattr(episodes, name) for name in ("actions", "rewards", "lengths")}
+        fields = ("actions", "rewards", "lengths", "terminated")
+        data = {name: getattr(episodes, name) for name in fields}
         generator = str(self._rng.bit_generator.state)
         return {
             "agent": type(self).__name__,
-            "dataset": checksum(str(episodes.terminated.sum()), data | episodes.observations),
+            "dataset": checksum(str(self.task.to_json()), data | episodes.observations),
             **{name: str(value) for name, value in asdict(self.config).items()},
             "seed": str(self.seed),
             "number of updates": str(updates),
             "device": self.device.type,
+            "version of latent-agents": version("latent-agents"),
             "starting point": checksum(generator, self._sections()["policy"].arrays),
         }
 

@@ -69,7 +69,10 @@ class FitReport:
         if self.connected < _ENOUGH_COVERAGE:
             return "Plans to the other goals may fail: fit for more steps, or spread the starts."
         if self.planned_success is not None and self.planned_success < _ENOUGH_SUCCESS:
-            return "The agent is too weak to plan for: it stops short of subgoals. Train it more."
+            return (
+                "Too many plans fail: fit for more steps, or allow longer episodes. If the agent "
+                "stops short of its subgoals, it is too weak to plan for: train it more."
+            )
         return None
 
 

@@ -110,6 +110,7 @@ class LandmarkPlanner(Planner):
             raise ValueError(f'reachability must be "rollouts" or "critic", got {reachability!r}.')
         if steps < MIN_STEPS:
             raise ValueError(f"Fitting needs at least {MIN_STEPS} steps, got {steps}.")
+        steps = int(steps)
         if isinstance(env, VecNormalize):
             normalize = normalize or env
             env = env.venv

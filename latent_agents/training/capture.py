@@ -106,7 +106,7 @@ class _Tape(TorchDispatchMode):
         # Aliases freeze today's shapes, and hold memory that autograd would otherwise reuse.
         args, results = _aliases(args), _aliases(result if isinstance(result, tuple) else (result,))
         args = _without_numbers(op, args, results)
-        if op in _UFUNCS and not kwargs and _suit_numpy(*args, *results):
+        if op in _UFUNCS and len(args) <= 2 and not kwargs and _suit_numpy(*args, *results):
             kernel = partial(_UFUNCS[op], *map(_as_array, (*args, *results)))
         elif op._schema.is_mutable:
             kernel = partial(op._op, *args, **kwargs)
@@ -197,8 +197,9 @@ def _as_array(value: Any) -> Any:
 
 
 def _can_be_output(op: Any, result: Any) -> bool:
-    # Loss kernels use their scalar output as scratch space, and would resize it.
-    return isinstance(result, Tensor) and (result.ndim > 0 or "loss" not in op.name())
+    # Many kernels, losses above all, use a scalar output as scratch space, and would resize it.
+    is_safe = torch.Tag.pointwise in op.tags or op is _aten.mean.default
+    return isinstance(result, Tensor) and (result.ndim > 0 or is_safe)
 
 
 @cache

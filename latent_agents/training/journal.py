@@ -5,6 +5,7 @@ changed: some tensors, the generators and the optimisers. Resuming starts the ru
 those in place instead of making the updates.
 """
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from latent_agents.training.seeding import global_generators
 from latent_agents.training.update import UpdateStep
 
 KIND = "OfflineCheckpoint"
+_LOG = logging.getLogger(__name__)
 _CHUNK = 100  # Updates between looks at the losses and the clock.
 _CHECKPOINT_SECONDS = 10
 
@@ -41,6 +43,8 @@ class Journal:
             run: Names all that decides the run. A checkpoint of another is refused.
         """
         require_writable(Path(path).parent)
+        if Path(path).is_dir():
+            raise IsADirectoryError(f"{path} is a folder. Name a file for the checkpoint.")
         self._path, self._due = path, time.monotonic() + _CHECKPOINT_SECONDS
         self._file = ModelFile(KIND, task, {"run": Section(run)})
         if Path(path).exists():
@@ -49,8 +53,10 @@ class Journal:
             if differing := [name for name in run if theirs.get(name) != run[name]]:
                 raise FileExistsError(
                     f"{path} is no checkpoint of this run: its {differing[0]} is not the same. "
-                    "To resume, start the run just as at first. Else choose another path."
+                    "To resume, make a new model and train it just as at first. Else choose "
+                    "another path."
                 )
+            _LOG.warning("Resuming from %s.", path)
 
     def run(
         self,

@@ -59,7 +59,7 @@ def mlp(
 
 def dropout(values: Tensor, rate: float) -> Tensor:
     """Zero a share ``rate`` of the values at random, and scale up the rest to keep their mean."""
-    if rate == 0 or values.is_cuda:
+    if rate == 0 or not values.is_cpu:
         return nn.functional.dropout(values, rate)
     # Torch's CPU kernel spends 64 random bits on each value, and most of its time drawing them.
     words = torch.empty(math.ceil(values.numel() / 4), dtype=torch.int64).random_(-(2**63), None)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 from helpers import assert_same
 
 import latent_agents as la
@@ -64,11 +65,13 @@ def test_another_runs_checkpoint_and_other_files_are_refused_and_kept(episodes, 
     trained.save(saved)
     before = path.read_bytes(), saved.read_bytes()
     other = replace(episodes, rewards=episodes.rewards + 1)
+    wide = replace(episodes.task, action_space=Box(-5, 5, (2,)))
     for model, updates, file, cause in (
         (la.DecisionTransformer(episodes, **TINY | {"seed": 1}), 5, path, "seed"),
         (la.DecisionTransformer(episodes, **TINY | {"width": 16}), 5, path, "width"),
         (la.DecisionTransformer(episodes, **TINY), 6, path, "number of updates"),
         (la.DecisionTransformer(other, **TINY), 5, path, "dataset"),
+        (la.DecisionTransformer(replace(episodes, task=wide), **TINY), 5, path, "dataset"),
         (trained, 5, path, "starting point"),
         (la.DecisionTransformer(episodes, **TINY), 5, saved, "agent"),
     ):

@@ -5,6 +5,7 @@ from helpers import needs_cuda
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Decoder, Window
+from latent_agents.training.capture import capture
 from latent_agents.training.networks import mlp
 from latent_agents.training.seeding import seeded_torch
 from latent_agents.training.update import Objective, UpdateStep, warmup_cosine
@@ -91,3 +92,13 @@ def test_an_update_that_reads_values_is_refused_not_frozen():
     objective = Objective(lambda scale: weight.sum() * scale.item(), [weight], 0.1)
     with pytest.raises(RuntimeError, match="cannot be captured"):
         UpdateStep(lambda: torch.rand(1), {"fit": objective}, torch.Generator()).run(10)
+
+
+@pytest.mark.parametrize("name", ["binary_cross_entropy", "huber_loss", "l1_loss", "mse_loss"])
+def test_a_captured_loss_keeps_its_value(name):
+    guesses, loss = torch.full((8,), 0.5), getattr(torch.nn.functional, name)
+    result = torch.zeros(())
+    replay = capture(lambda: result.copy_(loss(guesses, torch.ones(8))), torch.Generator())
+    guesses.copy_(torch.linspace(0.1, 0.9, 8))
+    replay()
+    assert result == loss(guesses, torch.ones(8))

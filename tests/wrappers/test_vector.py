@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -70,3 +72,14 @@ def test_a_vec_env_wrapper_equals_a_wrapper_in_each_env(shipped_clap):
             assert_same(
                 mine.get("terminal_observation", {}), other.get("terminal_observation", {}), 1e-3
             )
+
+
+@pytest.mark.parametrize(
+    ("kind", "planner"),
+    [("LandmarkSubgoal", "l3p/pointmaze-large"), ("GoalBridge", "clap/maze2d-large")],
+)
+def test_a_wrapper_of_the_wrong_form_names_the_right_one(kind, planner):
+    envs = {"": large(), "Vec": DummyVecEnv([large]), "Vector": SyncVectorEnv([large])}
+    for prefix, other in itertools.permutations(envs, 2):
+        with pytest.raises(TypeError, match="starts with Vector"):
+            getattr(wrappers, f"{prefix}{kind}Wrapper")(envs[other], planner)

@@ -62,7 +62,8 @@ class Block(nn.Module):
         """Let the tokens be their own keys and values, which halves the work of projecting them.
 
         The key map moves onto the queries, and the value map behind the weighted mean. The keys'
-        bias shifts all of a query's scores alike, and so drops out.
+        bias shifts all of a query's scores alike, and so cancels. The values' bias escapes
+        attention dropout, which is the one difference from the usual form.
         """
         to_query, to_key, to_value = self.attention_in.weight.chunk(3)
         query_bias, _, value_bias = self.attention_in.bias.chunk(3)
