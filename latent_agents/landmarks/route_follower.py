@@ -9,6 +9,7 @@ from latent_agents.arrays import Array, Batch
 from latent_agents.landmarks.failures import FailureMemory
 from latent_agents.landmarks.follower import THERE_LEGS, Follower
 from latent_agents.landmarks.graph import LandmarkGraph
+from latent_agents.landmarks.progress import Progress
 from latent_agents.landmarks.search import MASKED
 
 _LOOKAHEAD = 1.25
@@ -16,11 +17,8 @@ _STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
 _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _MOST_BEATS = 4
-_INCHING = 0.01  # Reaches. A stalled agent that gains less between two choices is stuck.
 _SIDESTEP_BEATS = 3  # A stuck agent aims elsewhere for this long, which frees it from corners.
 _SAME_WAY = 0.9  # The cosine between two directions that count as one.
-_CAREFUL_LEGS = 3  # After a stall, the agent goes from node to node for this long.
-_PATIENCE = 1.25  # Legs without progress that count as a failure.
 
 
 class RouteFollower(Follower):
@@ -39,32 +37,26 @@ class RouteFollower(Follower):
         self._legs = graph.config.lookahead or _LOOKAHEAD
         self._straight_legs = max(graph.config.straight_lookahead, self._legs)
         self._hops = min(_MAX_HOPS, math.ceil(2 * self._straight_legs / max(graph.spacing, 1e-3)))
-        self._best = np.full(n_envs, np.inf)  # The lowest cost to the goal seen so far.
-        self._last_cost = np.full(n_envs, np.inf)  # That at the latest choice.
-        self._stalled = np.zeros(n_envs, dtype=int)  # Steps since then.
-        self._careful = np.zeros(n_envs, dtype=int)  # Steps left without looking ahead.
-        self._stalled_at = np.zeros_like(self._goal)  # Where the count of steps began.
-        self._last_stall = np.full_like(self._goal, np.inf)  # Where it last ran out.
+        self._progress = Progress(graph, n_envs)
 
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
         """Forget the episodes of ``rows``, and their failures."""
         super().reset(rows, seeds)
-        self._stalled[rows] = self._careful[rows] = 0
-        self._last_stall[rows] = np.inf
+        self._progress.reset(rows)
         for row in rows:
             self.failures.pop(row, None)
 
     def _retarget(self, rows: Array, goals: Array) -> None:
         # A goal that drifts must not hide a stall, so only a jump starts the count again.
         jumped = self.graph.distances(self._searched_goal[rows], goals) > 2 * self.graph.spacing
-        self._best[rows[jumped]] = np.inf
+        self._progress.start_over(rows[jumped])
         drifted = rows[~jumped]
         nodes = self.node[drifted]
         before = self._remaining[drifted, nodes]
         super()._retarget(rows, goals)
         self.node[drifted] = nodes
         change = np.nan_to_num(self._remaining[drifted, nodes] - before, posinf=0, neginf=0)
-        self._best[drifted] += change
+        self._progress.shift(drifted, change)
 
     def _costs(self, row: int) -> tuple[Array, Array]:
         if row not in self.failures:
@@ -79,22 +71,19 @@ class RouteFollower(Follower):
             arrived = self.graph.distances(positions, goals) <= self.graph.spacing
         resting, moving = rows[arrived], ~arrived
         self.node[resting], self.no_route[resting] = self.goal_node, False
-        self._best[resting], self._stalled[resting] = np.inf, 0
+        self._progress.start_over(resting)
         self._hold[resting] = 2 * self._beat
         if moving.any():
             self._steer(rows[moving], positions[moving], goals[moving])
 
     def _steer(self, rows: Array, positions: Array, goals: Array) -> None:
         nearby, costs = self._entries(rows, positions, goals)
-        cheapest = costs.min(axis=1)
-        stuck = np.zeros(len(rows), dtype=bool)
-        for index in self._note_progress(rows, positions, cheapest).nonzero()[0]:
+        stalled, stuck = self._progress.note(rows, positions, costs.min(axis=1))
+        for index in stalled.nonzero()[0]:
             row, position, goal = rows[index], positions[index], goals[index]
-            stuck[index] = cheapest[index] > self._last_cost[row] - _INCHING * self.graph.reach
             costs[index] = self._recover(row, position, goal)
             if stuck[index]:
                 costs[index] += MASKED * self._are_no_way_out(row, nearby[index], position, goal)
-        self._last_cost[rows] = cheapest
         entries = nearby[np.arange(len(rows)), costs.argmin(axis=1)]
         self.no_route[rows] = lost = np.isinf(costs.min(axis=1))
         entries[lost] = self.goal_node
@@ -103,9 +92,7 @@ class RouteFollower(Follower):
         holds = self._beat * beats if self.graph.config.commit else np.ones_like(beats)
         self.node[rows] = np.where(stuck, entries, nodes)
         self._hold[rows] = np.where(stuck, _SIDESTEP_BEATS * self._beat, holds)
-        holds[stuck] = 0  # A step aside is no try at progress.
-        self._stalled[rows] += holds
-        self._careful[rows] -= holds
+        self._progress.wait(rows, holds * ~stuck)  # A step aside is no try at progress.
 
     def _entries(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
         """Return the nodes around each position, and the cost to its goal through each."""
@@ -118,15 +105,12 @@ class RouteFollower(Follower):
 
     def _recover(self, row: int, position: Array, goal: Array) -> Array:
         """Grow careful after a stall, or note a failure. Return ``_entries``' costs after that."""
-        again = self.graph.distances(self._last_stall[row], position) <= 2 * self.graph.spacing
-        self._last_stall[row] = position
-        if again or self._careful[row] > 0:  # Even single hops failed, so the graph is wrong.
+        if self._progress.stalls_again(row, position):  # Even single hops failed.
             memory = self.failures.setdefault(row, FailureMemory(self.graph))
             memory.add(position, self._locate(self.node[row], goal))
             self._search(row)
         costs = self._entries(np.array([row]), position[None], goal[None])[1][0]
-        self._careful[row] = _CAREFUL_LEGS * self._leg_steps
-        self._best[row], self._stalled[row], self._stalled_at[row] = costs.min(), 0, position
+        self._progress.grow_careful(row, position, costs.min())
         return costs
 
     def _are_no_way_out(self, row: int, nodes: Array, position: Array, goal: Array) -> Array:
@@ -136,16 +120,6 @@ class RouteFollower(Follower):
         lengths = np.linalg.norm(offsets, axis=1)
         same_way = offsets[:-1] @ offsets[-1] >= _SAME_WAY * lengths[:-1] * lengths[-1]
         return same_way | (lengths[:-1] < self.graph.spacing / 2)
-
-    def _note_progress(self, rows: Array, positions: Array, costs: Array) -> Array:
-        """Return which rows have gone too long without getting closer to their goals."""
-        closer = np.isinf(costs) | (costs < self._best[rows] - self.graph.reach / 2)
-        self._best[rows[closer]], self._stalled[rows[closer]] = costs[closer], 0
-        self._stalled_at[rows[closer]] = positions[closer]
-        # An agent that still moves may be braking or rounding a corner: it gets twice as long.
-        moving = self.graph.distances(self._stalled_at[rows], positions) > 2 * self.graph.spacing
-        patience = _PATIENCE * self._leg_steps * (1 + moving)
-        return (self._stalled[rows] >= patience) & self.graph.config.remember_failures
 
     def _look_ahead(
         self, rows: Array, entries: Array, positions: Array, goals: Array
@@ -163,7 +137,7 @@ class RouteFollower(Follower):
         horizon = self._leg_steps * np.where(straight, self._straight_legs, self._legs)
         open_ahead = self._tolls(rows, positions, points) == 0
         easy = (steps[:, 1:] <= (graph.config.max_edge or horizon)) & open_ahead[:, 1:]
-        easy &= self._careful[rows, None] <= 0
+        easy &= ~self._progress.are_careful(rows)[:, None]
         there = (steps <= THERE_LEGS * self._leg_steps) & open_ahead
         passed = easy | there[:, :-1]
         one_by_one = np.logical_and.accumulate(passed, axis=1).sum(axis=1)
