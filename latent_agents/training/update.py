@@ -15,6 +15,7 @@ BatchT = TypeVar("BatchT")
 Precision = Literal["auto", "fp32", "bf16"]
 
 _EAGER_UPDATES = 3  # Capture needs the optimiser state and library handles to exist.
+_SMALL_LAYER = 128 * 128  # Up to this many weights, converting to bf16 costs what it saves.
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Objective(Generic[BatchT]):
 class UpdateStep(Generic[BatchT]):
     """Draw a batch, step each objective in turn on it, then run ``after``.
 
-    Losses run under bf16 autocast on CPUs that have it; ``sample`` and ``after`` never do.
+    Losses may run under bf16 autocast; ``sample`` and ``after`` never do.
     The whole update is captured once and replayed. So all three must keep their shapes fixed,
     read what changes from tensors that are updated in place, and never turn one into a number.
 
@@ -40,7 +41,7 @@ class UpdateStep(Generic[BatchT]):
         objectives: By name, in the order in which they are stepped.
         generator: The source of all randomness in an update.
         after: Runs without gradients, for example to move target networks.
-        precision: ``"auto"`` picks bf16 where the CPU computes it natively.
+        precision: ``"auto"`` picks bf16 for large networks, on CPUs that compute it natively.
         captured: Pass ``False`` if an update has to leave torch, as when it asks an env.
     """
 
@@ -58,7 +59,7 @@ class UpdateStep(Generic[BatchT]):
         self.generator, self._device = generator, generator.device
         on_cuda = self._device.type == "cuda"
         self._next_update: Callable[[], None] = self._warm_up if captured else self._update
-        self._bf16 = precision == "bf16" or (precision == "auto" and not on_cuda and has_bf16())
+        self._precision = precision
         self._eager_updates = self._unread = 0
         self._totals = torch.zeros(len(objectives), device=self._device)
         self.optimizers = {
@@ -139,7 +140,10 @@ class UpdateStep(Generic[BatchT]):
         for name, objective in self._objectives.items():
             optimizer = self.optimizers[name]
             parameters = optimizer.param_groups[0]["params"]
-            with torch.autocast(self._device.type, torch.bfloat16, self._bf16, cache_enabled=False):
+            bf16 = self._precision == "bf16" or (
+                self._precision == "auto" and _bf16_pays(parameters)
+            )
+            with torch.autocast(self._device.type, torch.bfloat16, bf16, cache_enabled=False):
                 loss = objective.loss(batch)
             # Asking for these gradients alone skips those of networks that the loss only reads.
             gradients = torch.autograd.grad(loss, parameters, allow_unused=True)
@@ -166,6 +170,10 @@ class UpdateStep(Generic[BatchT]):
 def has_bf16() -> bool:
     """Whether this CPU multiplies bf16 natively. Elsewhere it is far slower than fp32."""
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def _bf16_pays(parameters: Sequence[Tensor]) -> bool:
+    return has_bf16() and any(p.is_cpu and p.numel() > _SMALL_LAYER for p in parameters)
 
 
 def warmup_cosine(done: float) -> float:

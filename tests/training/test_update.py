@@ -5,15 +5,16 @@ from helpers import needs_cuda
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Decoder, Window
-from latent_agents.training.capture import capture
-from latent_agents.training.networks import mlp
+from latent_agents.training.capture import Inference, capture
+from latent_agents.training.networks import Standardize, mlp
+from latent_agents.training.products import WideProducts
 from latent_agents.training.seeding import seeded_torch
 from latent_agents.training.update import Objective, UpdateStep, warmup_cosine
 
 
-def regression(device="cpu", **options):
+def regression(device="cpu", hidden=(32,), **options):
     with seeded_torch(np.random.default_rng(0)):
-        network = mlp(2, [32], 1).to(device)
+        network = mlp(2, hidden, 1).to(device)
     generator = torch.Generator(device).manual_seed(0)
 
     def loss(points):
@@ -67,10 +68,12 @@ def test_a_captured_transformer_with_dropout_equals_the_plain_one(tokens, heads,
     assert torch.equal(train(True), train(False))
 
 
-def test_optimiser_state_resumes_exactly():
-    network, step, generator = regression()
+@pytest.mark.parametrize("hidden", [(32,), (256, 256)])
+@pytest.mark.parametrize("precision", ["fp32", "auto"])
+def test_optimiser_state_resumes_exactly(hidden, precision):
+    network, step, generator = regression(hidden=hidden, precision=precision)
     step.run(10)
-    other, resumed, other_generator = regression()
+    other, resumed, other_generator = regression(hidden=hidden, precision=precision)
     other.load_state_dict(network.state_dict())
     other_generator.set_state(generator.get_state())
     resumed.load_state_arrays(step.state_arrays())
@@ -102,3 +105,41 @@ def test_a_captured_loss_keeps_its_value(name):
     guesses.copy_(torch.linspace(0.1, 0.9, 8))
     replay()
     assert result == loss(guesses, torch.ones(8))
+
+
+@pytest.mark.parametrize(("hidden", "expected"), [((128, 128), "fp32"), ((256, 256), "bf16")])
+def test_only_large_networks_get_bf16_by_default(hidden, expected, monkeypatch):
+    monkeypatch.setattr("latent_agents.training.update.has_bf16", lambda: True)
+    results = {}
+    for precision in ("auto", "fp32", "bf16"):
+        network, step, _ = regression(hidden=hidden, precision=precision)
+        step.run(2)
+        results[precision] = weights(network)
+    assert torch.equal(results["auto"], results[expected])
+    assert not torch.equal(results["fp32"], results["bf16"])
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="Torch has no oneDNN here.")
+@pytest.mark.parametrize("bias_shape", [(192,), (1,), (160, 192)])
+def test_large_products_and_their_gradients_match_double_precision(bias_shape, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    rng = np.random.default_rng(0)
+    bias, left, right = (rng.normal(size=size) for size in (bias_shape, (160, 128), (128, 192)))
+    tensors = [
+        torch.tensor(a, dtype=torch.float32, requires_grad=True) for a in (bias, left, right)
+    ]
+    outer = rng.normal(size=(160, 192))
+    with WideProducts():
+        product = torch.addmm(*tensors)
+        product.backward(torch.tensor(outer).float())
+    np.testing.assert_allclose(product.detach(), bias + left @ right, atol=1e-4)
+    np.testing.assert_allclose(tensors[1].grad, outer @ right.T, atol=1e-4)
+    np.testing.assert_allclose(tensors[2].grad, left.T @ outer, atol=1e-4)
+
+
+def test_a_captured_network_follows_its_weights_into_shared_memory():
+    network = Standardize(2)
+    infer = Inference(network)
+    infer(np.ones((1, 2)))
+    network.share_memory().std.fill_(4)
+    assert infer(np.ones((1, 2))).tolist() == [[0.25, 0.25]]
