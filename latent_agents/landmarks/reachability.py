@@ -87,7 +87,7 @@ class Reachability(nn.Module):
     @cached_property
     def stride(self) -> Array:
         """The unit of each goal coordinate."""
-        return self.between_goals.features.strides.std.numpy()
+        return self.between_goals.features.strides.std.numpy().copy()
 
     @property
     def settings(self) -> dict[str, Any]:

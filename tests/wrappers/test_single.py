@@ -50,6 +50,17 @@ def test_sb3s_checker_passes_with_subgoal_rewards():
     env_checker.check_env(STACKS["legs"](large()))
 
 
+def test_sending_a_used_planner_to_another_process_leaves_it_whole():
+    planner = la.load(SHIPPED).planner
+    before = rollout(StraightController(), LandmarkSubgoalWrapper(large(), planner), 30)
+    planner.graph.reachability.share_memory()  # As a pipe or a queue does.
+    litter = [torch.full((size,), torch.nan) for size in range(1, 9) for _ in range(200)]
+    after = rollout(StraightController(), LandmarkSubgoalWrapper(large(), planner), 30)
+    del litter
+    for old, new in zip(before, after, strict=True):
+        assert_same(old[0], new[0])
+
+
 def test_sb3_runs_it_in_other_processes(shipped):
     kwargs = {
         "wrapper_class": LandmarkSubgoalWrapper,

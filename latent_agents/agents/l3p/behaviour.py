@@ -78,8 +78,8 @@ class FrontierBehaviour(Behaviour):
     def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
         """Take in the goals visited so far and the newest graph, if there is one."""
         if not self._informed:
-            stride, leg_steps = self._features.strides.std.numpy(), self._features.leg_steps
-            self._explorer = Explorer(len(self._rows), stride, leg_steps, self._rng)
+            stride = self._features.strides.std.numpy().copy()
+            self._explorer = Explorer(len(self._rows), stride, self._features.leg_steps, self._rng)
         self._explorer.update(visited, graph)
         super().inform(visited, graph)
 
