@@ -1,18 +1,27 @@
 """Files of each released format must keep opening. Never write the fixtures again: add a folder."""
 
 import json
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import latent_agents as la
+from latent_agents.data.episodes import Episodes
+from latent_agents.envs.task import Task
 from latent_agents.loading import KINDS
 from latent_agents.storage import FORMAT_VERSION, ModelFile
+from latent_agents.training import journal
+from latent_agents.training.update import UpdateStep
 from latent_agents.wrappers import GoalBridgeWrapper, LandmarkSubgoalWrapper
 
 FIXTURES = Path(__file__).parent / "fixtures"
-FILES = sorted(FIXTURES.glob("format-*/*.safetensors"))
+OFFLINE_CHECKPOINTS = sorted(FIXTURES.glob("format-*/offline-checkpoint.safetensors"))
+FILES = sorted(set(FIXTURES.glob("format-*/*.safetensors")) - set(OFFLINE_CHECKPOINTS))
 
 
 def behaviour(model):
@@ -46,6 +55,27 @@ def test_a_stored_checkpoint_resumes_with_its_replay(path):
     assert model.learn(64, reset_num_timesteps=False).replay_buffer.transitions == 304
 
 
+def offline_run(checkpoint):
+    """The run that the offline checkpoints were taken from, halfway."""
+    steps = np.arange(17.0)[:, None] / 16
+    episode = SimpleNamespace(
+        id=0, observations=steps, actions=steps[1:], rewards=steps[1:, 0], terminations=[False]
+    )
+    episodes = Episodes.join([episode], Task(Box(0, 1, (1,)), Box(-1, 1, (1,))))
+    model = la.CQL(episodes, net_arch=(4,), batch_size=4, seed=0, device="cpu")
+    return model.learn(200, checkpoint=checkpoint)
+
+
+@pytest.mark.parametrize("path", OFFLINE_CHECKPOINTS)
+def test_a_stored_offline_checkpoint_resumes_to_the_model_of_an_unbroken_run(path, tmp_path):
+    with mock.patch.object(UpdateStep, "start", autospec=True, side_effect=UpdateStep.start) as spy:
+        resumed = offline_run(shutil.copy(path, tmp_path))
+    assert spy.call_count == 100
+    seen = np.linspace(0, 1, 5)[:, None]
+    actions = (model.predict(seen)[0] for model in (resumed, offline_run(None)))
+    np.testing.assert_allclose(*actions, atol=1e-4)
+
+
 def test_the_current_format_has_a_fixture_of_each_kind():
     files = (FIXTURES / f"format-{FORMAT_VERSION}").glob("*.safetensors")
-    assert set(map(ModelFile.kind_of, files)) == set(KINDS)
+    assert set(map(ModelFile.kind_of, files)) == {*KINDS, journal.KIND}

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib.metadata import version
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -200,7 +199,9 @@ class OfflineAgent(ABC):
             raise ValueError("Only a seeded run can resume. Pass seed= to use checkpoint=.")
         fields = ("actions", "rewards", "lengths", "terminated")
         data = {name: getattr(episodes, name) for name in fields}
-        generator = str(self._rng.bit_generator.state)
+        # Weights are summed, not hashed: their last bits differ from one kind of CPU to another.
+        weights = self._sections()["policy"].arrays.values()
+        total = sum(np.tanh(np.abs(array), dtype=float).sum() for array in weights)
         return {
             "agent": type(self).__name__,
             "dataset": checksum(str(self.task.to_json()), data | episodes.observations),
@@ -208,8 +209,7 @@ class OfflineAgent(ABC):
             "seed": str(self.seed),
             "number of updates": str(updates),
             "device": self.device.type,
-            "version of latent-agents": version("latent-agents"),
-            "starting point": checksum(generator, self._sections()["policy"].arrays),
+            "starting point": f"{self._rng.bit_generator.state['state']} {total:.5g}",
         }
 
     def _settings(self) -> dict[str, Any]:

@@ -66,7 +66,10 @@ def test_another_runs_checkpoint_and_other_files_are_refused_and_kept(episodes, 
     before = path.read_bytes(), saved.read_bytes()
     other = replace(episodes, rewards=episodes.rewards + 1)
     wide = replace(episodes.task, action_space=Box(-5, 5, (2,)))
+    warm = la.DecisionTransformer(episodes, **TINY)
+    warm.decoder.load_state_dict(trained.decoder.state_dict())
     for model, updates, file, cause in (
+        (warm, 5, path, "starting point"),
         (la.DecisionTransformer(episodes, **TINY | {"seed": 1}), 5, path, "seed"),
         (la.DecisionTransformer(episodes, **TINY | {"width": 16}), 5, path, "width"),
         (la.DecisionTransformer(episodes, **TINY), 6, path, "number of updates"),
