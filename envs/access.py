@@ -23,6 +23,13 @@ def make_env(env_id: str | EnvSpec, **kwargs: Any) -> gym.Env[Any, Any]:
     return env
 
 
+def made(source: EnvSource) -> "gym.Env[Any, Any] | VecEnv":
+    """Return an env as it is, or the one that an id or a function makes."""
+    if isinstance(source, str):
+        return make_env(source)
+    return source() if callable(source) else source
+
+
 def remove_scene_file(env: gym.Env[Any, Any]) -> None:
     """Remove the file that a maze was built from, which Gymnasium-Robotics never does."""
     if hasattr(env.unwrapped, "tmp_xml_file_path"):

@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch, as_parts
-from latent_agents.envs.access import AnyEnv, EnvSource, attribute, make_env, remove_scene_file
+from latent_agents.envs.access import AnyEnv, EnvSource, attribute, made, remove_scene_file
 from latent_agents.envs.arrival import Reached, infer_arrival, success_flags
 from latent_agents.envs.task import Task
 from latent_agents.planning import Guide, Plan, Step
@@ -126,11 +126,8 @@ def count_envs(env: Any, form: Any) -> int:
 
 def wrap_any(source: EnvSource, single: Any, vector: Any, *arguments: Any) -> Any:
     """Apply a wrapper's single or ``VecEnv`` form, whichever fits. An id or factory is made."""
-    if isinstance(source, VecEnv):
-        return vector(source, *arguments)
-    if isinstance(source, str):
-        return single(make_env(source), *arguments)
-    return single(source() if callable(source) else source, *arguments)
+    env = made(source)
+    return (vector if isinstance(env, VecEnv) else single)(env, *arguments)
 
 
 def per_env(column: Array) -> Any:

@@ -96,6 +96,9 @@ class OfflineAgent(ABC):
         with seeded_torch(self._rng):
             self._initialize(episodes)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "logger"}
+
     def learn(
         self,
         total_timesteps: int | None = None,

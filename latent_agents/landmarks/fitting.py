@@ -22,6 +22,7 @@ _DATASET_UPDATES = 1_500
 _RANDOM_PAIR_WEIGHT = 0.03
 
 
+@torch.inference_mode(False)
 def new_distance(
     stride: Array, visited: Array, leg_steps: int, rng: np.random.Generator
 ) -> GoalDistance:
@@ -32,6 +33,7 @@ def new_distance(
     return distance
 
 
+@torch.inference_mode(False)  # People turn gradients off around a frozen agent.
 def fit_distance(
     distance: GoalDistance,
     pairs: Array,

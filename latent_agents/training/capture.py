@@ -1,15 +1,40 @@
 """Running a fixed computation again without its Python: CUDA graphs, and their like on a CPU."""
 
+import os
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from latent_agents.arrays import Array
 from latent_agents.training.products import WideProducts
 from latent_agents.training.tape import Tape
+
+if hasattr(os, "register_at_fork"):
+    # OpenMP's threads do not survive a fork, as of an AsyncVectorEnv, and torch would hang.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
+
+class Weights(TorchDispatchMode):
+    """Notes where the parameters lie that some work uses. A capture is void once they move."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._addresses: dict[Tensor, int] = {}
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        for argument in args:
+            for value in argument if isinstance(argument, list) else (argument,):
+                if isinstance(value, nn.Parameter):
+                    self._addresses[value] = value.data_ptr()
+        return op(*args, **kwargs or {})
+
+    def have_moved(self) -> bool:
+        """Whether any has other memory by now, as after ``vector_to_parameters``."""
+        return list(map(Tensor.data_ptr, self._addresses)) != list(self._addresses.values())
 
 
 def warm_up(work: Callable[[], None], device: torch.device) -> None:
@@ -47,8 +72,7 @@ class Inference(threading.local):
     """Calls a network on arrays, without gradients.
 
     A small batch on a CPU is all overhead, and envs ask for one at every step. So batches of
-    ``usual_rows`` are captured, once for each shape and thread. The network's weights may change,
-    but only in place.
+    ``usual_rows`` are captured, once for each shape and thread.
     """
 
     def __init__(
@@ -58,7 +82,7 @@ class Inference(threading.local):
         usual_rows: int = 1,
     ) -> None:
         self._network, self._device, self._usual_rows = network, torch.device(device), usual_rows
-        self._captured: dict[Any, tuple[list[Array], Callable[[], None], Array]] = {}
+        self._captured: dict[Any, tuple[Weights, list[Array], Tape, Array]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._network, self._device, self._usual_rows)
@@ -69,17 +93,21 @@ class Inference(threading.local):
             with torch.inference_mode():
                 return self._network(*self._tensors(arrays)).numpy(force=True)
         shapes = tuple(array.shape for array in arrays)
-        if shapes not in self._captured:
-            with torch.inference_mode(False), torch.no_grad():
-                tensors = self._tensors(arrays)
-                with Tape(tensors) as tape, WideProducts():
-                    result = self._network(*tensors)
-            self._captured[shapes] = [t.numpy() for t in tensors], tape.replay, result.numpy()
-        inputs, replay, output = self._captured[shapes]
+        if shapes not in self._captured or self._captured[shapes][0].have_moved():
+            self._captured[shapes] = self._capture(arrays)
+        _, inputs, tape, output = self._captured[shapes]
         for target, array in zip(inputs, arrays, strict=True):
             target[...] = array
-        replay()
+        tape.replay()
         return output.copy()
+
+    def _capture(self, arrays: tuple[Array, ...]) -> tuple[Weights, list[Array], Tape, Array]:
+        # The caller's modes must not outlast this call.
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            tensors = self._tensors(arrays)
+            with Tape(tensors) as tape, WideProducts(), Weights() as weights:
+                result = self._network(*tensors)
+        return weights, [tensor.numpy() for tensor in tensors], tape, result.numpy()
 
     def _tensors(self, arrays: tuple[Array, ...]) -> list[Tensor]:
         return [torch.from_numpy(a.astype("float32", order="C")).to(self._device) for a in arrays]

@@ -22,6 +22,7 @@ class WideProducts(TorchDispatchMode):
         if op in _PRODUCTS and not kwargs:
             (left, right), bias = args[-2:], args[0] if len(args) == 3 else None
             if _pays(left, right) and (bias is None or bias.shape == right.shape[1:]):
+                bias = None if bias is None else bias.contiguous()
                 return torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
         return op(*args, **kwargs or {})
 

@@ -1,10 +1,13 @@
-"""Randomness that depends on a seed alone, whatever else the process does."""
+"""Randomness that depends on a seed alone."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+
+_BORROWING = threading.RLock()
 
 
 def draw_seed(rng: np.random.Generator) -> int:
@@ -27,9 +30,9 @@ def global_generators(device: torch.device) -> list[torch.Generator]:
 
 @contextmanager
 def seeded_torch(rng: np.random.Generator, device: torch.device | None = None) -> Iterator[None]:
-    """Seed the global generators, and put them back after."""
+    """Seed the global generators, and put them back after. Threads take turns at this."""
     gpus = [device] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus):
+    with _BORROWING, torch.random.fork_rng(devices=gpus):
         for gpu in gpus:
             torch.cuda.set_rng_state(torch_generator(rng, gpu).get_state(), gpu)
         torch.default_generator.manual_seed(draw_seed(rng))

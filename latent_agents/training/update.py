@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
-from latent_agents.training.capture import capture, warm_up
+from latent_agents.training.capture import Weights, capture, warm_up
 
 BatchT = TypeVar("BatchT")
 Precision = Literal["auto", "fp32", "bf16"]
@@ -61,6 +61,7 @@ class UpdateStep(Generic[BatchT]):
         self._next_update: Callable[[], None] = self._warm_up if captured else self._update
         self._precision = precision
         self._eager_updates = self._unread = 0
+        self._weights = Weights()
         self._totals = torch.zeros(len(objectives), device=self._device)
         self.optimizers = {
             name: torch.optim.AdamW(
@@ -94,6 +95,8 @@ class UpdateStep(Generic[BatchT]):
         """Make updates at a factor on the learning rates. A GPU may be at work on them after."""
         for name, objective in self._objectives.items():
             self.optimizers[name].param_groups[0]["lr"].fill_(factor * objective.learning_rate)
+        if self._weights.have_moved():
+            self._next_update, self._eager_updates = self._warm_up, 0
         for _ in range(updates):
             self._next_update()
         self._unread += updates
@@ -164,7 +167,8 @@ class UpdateStep(Generic[BatchT]):
         if self._eager_updates > _EAGER_UPDATES:
             self._next_update = capture(self._update, self.generator)
         else:
-            warm_up(self._update, self._device)
+            with Weights() as self._weights:
+                warm_up(self._update, self._device)
 
 
 def has_bf16() -> bool:

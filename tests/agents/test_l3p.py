@@ -152,7 +152,7 @@ def test_a_saved_model_acts_and_plans_alike_without_an_env(umaze_model, tmp_path
     assert la.evaluate(loaded, loaded.wrap(make_env(UMAZE)), 4) == la.evaluate(
         umaze_model, umaze_model.wrap(make_env(UMAZE)), 4
     )
-    with pytest.raises(RuntimeError, match="without an env"):
+    with pytest.raises(RuntimeError, match="has no env"):
         loaded.learn(100)
     with pytest.raises(ValueError, match="another maze"):
         la.L3P.load(tmp_path / "model.zip", large())

@@ -137,6 +137,13 @@ def test_large_products_and_their_gradients_match_double_precision(bias_shape, m
     np.testing.assert_allclose(tensors[2].grad, left.T @ outer, atol=1e-4)
 
 
+def test_a_large_product_takes_a_bias_of_any_layout():
+    left, right, bias = torch.ones(160, 128), torch.ones(128, 192), torch.arange(384.0)[::2]
+    with WideProducts():
+        product = torch.addmm(bias, left, right)
+    assert torch.equal(product, (128 + bias).expand(160, -1))
+
+
 def test_a_captured_network_follows_its_weights_into_shared_memory():
     network = Standardize(2)
     infer = Inference(network)

@@ -10,7 +10,7 @@ from latent_agents.agents.cql.learner import Learner, Networks
 from latent_agents.agents.offline import OfflineAgent, StepTable
 from latent_agents.arrays import Array, as_parts, side_by_side
 from latent_agents.data.episodes import Episodes
-from latent_agents.envs.access import EnvSource
+from latent_agents.envs.access import EnvSource, made
 from latent_agents.storage import ModelFile, Section
 from latent_agents.training.networks import from_arrays, to_arrays
 from latent_agents.training.seeding import seeded_torch
@@ -47,8 +47,8 @@ class CQL(OfflineAgent):
         return actions[0] if single else actions, None
 
     def wrap(self, env: EnvSource) -> Any:
-        """Return the env as it is. CQL needs no planner, but is used like the agents that do."""
-        return env
+        """Return the env unwrapped. CQL needs no planner, but is used like the agents that do."""
+        return made(env)
 
     def _initialize(self, episodes: Episodes) -> None:
         self.networks = Networks(self.config, *self._sizes).to(self.device)

@@ -41,7 +41,7 @@ class TransformerConfig:
     max_grad_norm: float = 1.0
     """Gradients are clipped to this."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of updates. auto is bf16 for layers beyond 128 x 128, on CPUs that have it."""
+    """Of updates. auto is bf16 beyond 128 x 128 weights, on CPUs that have it."""
 
     def __post_init__(self) -> None:
         for name in ("layers", "width", "heads", "feedforward", "context", "updates", "batch_size"):

@@ -204,7 +204,7 @@ class L3P(DDPG):
         refused.
         """
         if self._training is None:
-            raise RuntimeError("This model was loaded without an env. Use load(path, env=...).")
+            raise RuntimeError("This model has no env. Use set_env(env), or load(path, env=...).")
         if checkpoint is not None:
             files.claim_checkpoint(self, Path(checkpoint))
         self._checkpoint = checkpoint
@@ -226,6 +226,9 @@ class L3P(DDPG):
         """Update all networks ``gradient_steps`` times, on batches of the configured size."""
         if not self._has_experience():
             return
+        for name in ("batch_size", "tau", "gamma"):
+            if getattr(self, name) != getattr(self.config, name):
+                raise ValueError(f"{name} cannot be assigned. Use L3P.load(path, env, {name}=...).")
         if self._n_updates == 0:
             self.learner.measure_units(self._rng)
             self._refit()
@@ -265,6 +268,21 @@ class L3P(DDPG):
         """Read a saved model, a checkpoint or a shipped model. Only training needs ``env``."""
         return files.from_file(cls, path, env, device=device, **kwargs)
 
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
+    ) -> None:
+        """Take the networks and their units from ``get_parameters()`` or from a saved model."""
+        if not isinstance(load_path_or_dict, dict):
+            load_path_or_dict = self.load(load_path_or_dict, device=device).get_parameters()
+        super().set_parameters(load_path_or_dict, exact_match, device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out envs and training: a copy is like a model that was loaded without an env."""
+        state = vars(self) | dict.fromkeys(("env", "_training", "replay_buffer", "_last_obs"))
+        for name in ("learner", "_behaviour", "_acting", "_logger"):
+            state.pop(name, None)
+        return state | {"_custom_logger": False, "_own_files": set()}
+
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Go on training in another env of the same task, with as many copies."""
         training = TrainingEnv.of(as_vec_env(env, self.n_envs), self.config.body)
@@ -277,6 +295,9 @@ class L3P(DDPG):
     def set_random_seed(self, seed: int | None = None) -> None:
         """Set the seed from which later rounds draw theirs."""
         self.seed = self.seed if seed is None else seed
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "networks"], []
 
     def _setup_model(self) -> None:
         config = self.config

@@ -70,7 +70,7 @@ class L3PConfig:
     refit_every: int = 12_800
     """Env steps between fits of the landmarks."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """Of updates. auto is bf16 for layers beyond 128 x 128, on CPUs that have it."""
+    """Of updates. auto is bf16 beyond 128 x 128 weights, on CPUs with it, unless raw_inputs."""
     planner: PlannerConfig = L3P_PLANNERS["default"]
     """How landmarks are chosen, searched and followed."""
 

@@ -60,6 +60,8 @@ class Learner:
         self.generator = torch.Generator(policy.device)
         online = [*policy.actor.parameters(), *policy.critic.parameters()]
         targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
+        # bf16 cannot tell raw coordinates from those of the next step.
+        precision = "fp32" if config.raw_inputs and config.precision == "auto" else config.precision
         on_device = replay.reward_radius is not None
         # Learning rates are factors here: ``start_updates`` is told the rate.
         self.policy_step = UpdateStep(
@@ -70,7 +72,7 @@ class Learner:
             },
             self.generator,
             after=lambda: move_towards(targets, online, config.tau),
-            precision=config.precision,
+            precision=precision,
             captured=on_device,
         )
         self.landmark_step = UpdateStep(
@@ -80,20 +82,21 @@ class Learner:
                 "autoencoder": Objective(self._latent_loss, networks.autoencoder.parameters(), 1.5),
             },
             self.generator,
-            precision=config.precision,
+            precision=precision,
             captured=on_device,
         )
 
     def measure_units(self, rng: np.random.Generator) -> None:
-        """Scale every network's inputs by what replay holds, before the first update."""
+        """Scale every network's inputs by what replay holds, unless weights were loaded."""
         seen, features = self._replay.visited(VISITED_SAMPLE, rng), self._policy.features
         before, after = self._replay.moves(VISITED_SAMPLE, features.leg_steps, rng)
         goals = seen["achieved_goal"]
         stride = measure_stride(after - before, np.concatenate([goals, seen["desired_goal"]]))
         if self._config.stride is not None:
             stride[:] = self._config.stride
-        features.measure(stride, goals, state_of(seen))
-        self._networks.distance.features.measure(stride, goals)
+        if (features.strides.std == 1).all() and not features.strides.mean.any():
+            features.measure(stride, goals, state_of(seen))
+        self._networks.distance.features.strides.load_state_dict(features.strides.state_dict())
         if not features.raw:
             self._networks.autoencoder.units.load_state_dict(features.strides.state_dict())
 

@@ -127,6 +127,10 @@ class L3PPolicy(MultiInputPolicy):
         kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)
         return StepCritic(self._critic_gamma, **kwargs).to(self.device)
 
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        ours = {"gamma": self._critic_gamma, "features": self.features_extractor_kwargs}
+        return super()._get_constructor_parameters() | ours
+
     def state_distance(self) -> StateDistance:
         """Return a frozen copy of the actor and D for a planner."""
         arrays = (
