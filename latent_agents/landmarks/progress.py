@@ -21,6 +21,8 @@ class Progress:
         self._careful = np.zeros(n_envs, dtype=int)  # Steps left.
         self._best_at = np.zeros((n_envs, len(graph.stride)))
         self._stalled_at = np.full_like(self._best_at, np.inf)
+        self._lowest = np.full(n_envs, np.inf)  # Unlike the best cost, by any margin.
+        self._farthest_legs = np.zeros((2, *self._best_at.shape))
 
     def reset(self, rows: Array) -> None:
         """Forget the episodes of ``rows``."""
@@ -29,11 +31,12 @@ class Progress:
 
     def start_over(self, rows: Array) -> None:
         """Count from the next cost on, because these have arrived or have new goals."""
-        self._best[rows], self._idle[rows] = np.inf, 0
+        self._best[rows], self._lowest[rows], self._idle[rows] = np.inf, np.inf, 0
 
     def shift(self, rows: Array, changes: Array) -> None:
         """Allow for changes in cost that a drifting goal has caused."""
         self._best[rows] += changes
+        self._lowest[rows] += changes
 
     def wait(self, rows: Array, steps: Array) -> None:
         """Count the steps until the next choice."""
@@ -57,6 +60,16 @@ class Progress:
         self._latest[rows] = costs
         return stalled, stuck
 
+    def note_legs(self, rows: Array, costs: Array, positions: Array, subgoals: Array) -> None:
+        """Take in the legs that are about to be tried, and the costs to the goal by them."""
+        lower = costs <= self._lowest[rows]
+        self._lowest[rows[lower]] = costs[lower]
+        self._farthest_legs[:, rows[lower]] = positions[lower], subgoals[lower]
+
+    def farthest_leg(self, row: int) -> Array:
+        """Return both ends of the leg that began nearest to the goal since the last stall."""
+        return self._farthest_legs[:, row]
+
     def stalls_again(self, row: int, position: Array) -> bool:
         """Whether a stall here follows another soon, or in the same place."""
         return bool(self._careful[row] > 0 or not self._apart(self._stalled_at[row], position))
@@ -64,7 +77,7 @@ class Progress:
     def grow_careful(self, row: int, position: Array, cost: float) -> None:
         """Record a stall, and count again from this cost."""
         self._careful[row] = _CAREFUL_LEGS * self._leg_steps
-        self._best[row], self._idle[row] = cost, 0
+        self._best[row], self._lowest[row], self._idle[row] = cost, np.inf, 0
         self._best_at[row] = self._stalled_at[row] = position
 
     def _apart(self, places: Array, positions: Array) -> Array:

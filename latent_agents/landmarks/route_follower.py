@@ -92,6 +92,8 @@ class RouteFollower(Follower):
         holds = self._beat * beats if self.graph.config.commit else np.ones_like(beats)
         self.node[rows] = np.where(stuck, entries, nodes)
         self._hold[rows] = np.where(stuck, _SIDESTEP_BEATS * self._beat, holds)
+        subgoals = self._locate(self.node[rows], goals)
+        self._progress.note_legs(rows, costs.min(axis=1), positions, subgoals)
         self._progress.wait(rows, holds * ~stuck)  # A step aside is no try at progress.
 
     def _entries(self, rows: Array, positions: Array, goals: Array) -> tuple[Array, Array]:
@@ -107,7 +109,7 @@ class RouteFollower(Follower):
         """Grow careful after a stall, or note a failure. Return ``_entries``' costs after that."""
         if self._progress.stalls_again(row, position):  # Even single hops failed.
             memory = self.failures.setdefault(row, FailureMemory(self.graph))
-            memory.add(position, self._locate(self.node[row], goal))
+            memory.add(*self._progress.farthest_leg(row))  # The agent may have slid off since.
             self._search(row)
         costs = self._entries(np.array([row]), position[None], goal[None])[1][0]
         self._progress.grow_careful(row, position, costs.min())

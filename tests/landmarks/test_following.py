@@ -100,6 +100,13 @@ def test_a_second_stall_in_one_place_is_a_failure_however_long_after(second, fai
     assert len(follower.failures.get(0, ())) == failures
 
 
+def test_a_failure_is_noted_where_progress_ended_and_not_where_the_agent_slid_to():
+    follower = start_follower(chain(PlannerConfig()), 1)
+    aims(follower, [*[3.1] * 60, *[3.4] * 20, *[2.2] * 60])
+    starts, ends = np.array([[[3.0, 0], [2.0, 0], [3.0, 0]], [[4.0, 0], [3.0, 0], [1.0, 0]]])
+    assert (follower.failures[0].tolls(starts, ends) > 0).tolist() == [True, False, False]
+
+
 def test_a_leg_that_nothing_ever_crossed_is_no_edge():
     sides = np.array(
         [(x, y) for x in (0, 2.5) for y in np.arange(0, 6, 0.5)] + [(0.8, 5.5), (1.7, 5.5)]
