@@ -67,9 +67,9 @@ def variant(folder: Path, seed: int, **config: Any) -> Result:
     return train_offline(folder, seed, dataset=dataset_id(), episodes=EPISODES, **config)
 
 
-def bridge_alone() -> Result:
+def bridge_alone(seed: int) -> Result:
     """Leave the large model's landmarks out."""
-    model = clap()[0]
+    model = clap(seed=seed)[0]
     return figures(model, GoalBridgeWrapper(maze(), model.planner), EPISODES)
 
 
@@ -130,8 +130,9 @@ SCORES = [
     for seed in range(3)
 ]
 EQUAL_UPDATES = sum(CLaPConfig().stage_updates.values())
+UNSTEADY = ("The bridge without landmarks", "No refinement", "Decision Transformer")
 OTHERS = [
-    Job("Large", method, 0, work, config)
+    Job("Large", method, seed, work, config)
     for method, work, config in (
         ("CLaP on depth-first data", score, {"size": "Large", "search": "depth-first"}),
         ("Scripted waypoints, with the wall map", scripted, {"waypoints": True}),
@@ -151,6 +152,7 @@ OTHERS = [
         ),
         ("A plan to a wrong goal", wrong_goal, {}),
     )
+    for seed in range(3 if method in UNSTEADY else 1)
 ]
 BEYOND = [
     Job("Random goals of the stock large maze", "CLaP", 0, random_goals),

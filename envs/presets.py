@@ -143,7 +143,8 @@ _PRESETS = {
     r"LatentAgents/AntMaze-.*": _ANT,
     r"AntMaze_.*": replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=200_000),
     r"FetchReach.*": _FETCH,
-    r"FetchSlide.*": replace(_GRIPPER, camera=None),  # Its table is too long for that view.
+    # Sliding is slow to learn, and its table is too long for the gripper's camera.
+    r"FetchSlide.*": replace(_GRIPPER, training_steps=450_000, camera=None),
     r"(LatentAgents/)?Fetch.*": _GRIPPER,
 }
 
