@@ -50,6 +50,7 @@ class GatedMazeEnv(PointMazeEnv):
         renderer = self.point_env.mujoco_renderer
         self.point_env.model = renderer.model = scene.compile()
         self.point_env.data = renderer.data = mujoco.MjData(self.point_env.model)
+        self._gate_colour = self.model.geom_rgba[self.model.body("gate").geomadr[0]]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -63,6 +64,7 @@ class GatedMazeEnv(PointMazeEnv):
             )
         result = super().reset(seed=seed, options=options)
         self.blocked_cell, self._pending, self._steps_left = None, cell, step
+        self._gate_colour[3] = 0  # Else it shows through the floor.
         self._close_if_due()
         return result
 
@@ -79,5 +81,6 @@ class GatedMazeEnv(PointMazeEnv):
         centre = self._layout.centre(self._pending)
         if np.abs(self.data.qpos - centre).max() > 0.5 + _BALL_RADIUS:
             self.data.mocap_pos[0] = (*centre, self.maze.maze_height / 2)
+            self._gate_colour[:] = _GATE_COLOUR
             mujoco.mj_forward(self.model, self.data)
             self.blocked_cell, self._pending = self._pending, None

@@ -195,3 +195,18 @@ def test_plots_show_the_graph_the_route_and_the_latent_space(shipped, shipped_cl
     assert [len(panel.lines) for panel in la.plot(shipped_clap).figure.axes] == [1, 1]
     with pytest.raises(ValueError, match="another maze"):
         la.plot(shipped.planner, make_env("PointMaze_UMaze-v3"))
+
+
+def test_a_gate_is_seen_only_while_it_is_closed(with_gl, tmp_path):
+    def first_frame(env_id, **gate):
+        with RecordPlanVideo(make_env(env_id), tmp_path) as env:
+            env.reset(seed=0, options=ACROSS | gate)
+            env.step(np.zeros(2, np.float32))
+        return imageio.imread(env.paths[0], index=0)[..., :3].astype(int)
+
+    stock = first_frame("PointMaze_Large-v3")
+    changed = [
+        np.count_nonzero(np.abs(first_frame("LatentAgents/GatedMaze-v0", **gate) - stock) > 100)
+        for gate in ({}, {"block_cell": (3, 3)})
+    ]
+    assert changed[0] == 0 and changed[1] > 300
