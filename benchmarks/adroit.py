@@ -11,7 +11,6 @@ from latent_agents.bench import Job, Table
 from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures, train_offline
 from latent_agents.data.episodes import Episodes
-from latent_agents.data.minari_io import read_episodes
 from latent_agents.wrappers import GoalBridgeWrapper, LandmarkSubgoalWrapper
 
 DATASETS = ("pen-expert", "door-expert", "hammer-expert", "relocate-expert", "door-human")
@@ -20,7 +19,7 @@ DATASETS = ("pen-expert", "door-expert", "hammer-expert", "relocate-expert", "do
 @cache
 def data(name: str) -> Episodes:
     """Read a dataset once."""
-    return read_episodes(f"local/{name}-v0")
+    return Episodes.load(f"local/{name}-v0")
 
 
 def clap(name: str, seed: int) -> tuple[Any, Result]:

@@ -19,8 +19,8 @@ from minari.data_collector import EpisodeBuffer
 import latent_agents as la
 from latent_agents.arrays import Array
 from latent_agents.data.minari_io import write_dataset
-from latent_agents.envs.access import make_env
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 
 STEPS = {"pen": 500_000, "door": 200_000, "hammer": 200_000, "relocate": 300_000}
 

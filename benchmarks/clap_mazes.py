@@ -17,10 +17,9 @@ from latent_agents.bench import Job, Table
 from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures, train_offline
 from latent_agents.data.episodes import Episodes
-from latent_agents.data.minari_io import read_episodes
-from latent_agents.envs.access import make_env
 from latent_agents.envs.controllers import StraightController, WaypointController
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 from latent_agents.wrappers import GoalBridgeWrapper
 
 EPISODES = 200
@@ -46,7 +45,7 @@ def dataset_id(size: str = "Large", search: str = "shortest") -> str:
 @cache
 def data(size: str = "Large", search: str = "shortest") -> Episodes:
     """Read a dataset once."""
-    return read_episodes(dataset_id(size, search))
+    return Episodes.load(dataset_id(size, search))
 
 
 def clap(size: str = "Large", search: str = "shortest", seed: int = 0) -> tuple[Any, Result]:
@@ -75,7 +74,7 @@ def bridge_alone(seed: int) -> Result:
 
 def scripted(waypoints: bool) -> Result:
     """Score a controller that learns nothing."""
-    controller = WaypointController(Task.of(maze())) if waypoints else StraightController()
+    controller = WaypointController(Task.of(maze()).maze) if waypoints else StraightController()
     return figures(controller, maze(), EPISODES)
 
 

@@ -12,9 +12,9 @@ import latent_agents as la
 from latent_agents.bench import Job, Table
 from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures, train_l3p
-from latent_agents.envs.access import make_env
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.maze_file import maze_arguments
+from latent_agents.interop.access import make_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 PAIRS = {"hard": {"pairs": "hard"}, "random": {}}

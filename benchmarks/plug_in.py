@@ -15,13 +15,13 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 import latent_agents as la
-from latent_agents.agents.sb3_zip import load_sb3_zip
 from latent_agents.bench import Job, Table
 from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures
-from latent_agents.envs.access import make_env
 from latent_agents.envs.controllers import StraightController
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.sb3_zip import load_sb3_zip
+from latent_agents.interop.task import Task
 from latent_agents.wrappers import AsGoalEnv, GoalBridgeWrapper, LandmarkSubgoalWrapper
 
 STOCK = SHARED / "stock"

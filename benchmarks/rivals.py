@@ -12,8 +12,8 @@ import latent_agents as la
 from latent_agents.bench import Job, Table
 from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures
-from latent_agents.envs.access import make_env
-from latent_agents.envs.batching import as_vec_env
+from latent_agents.interop.access import make_env
+from latent_agents.interop.batching import as_vec_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 TUNING_SEED = 10_000

@@ -35,9 +35,9 @@ from transformer_peers import ACTION, EPISODES, LENGTH, STATE
 import latent_agents as la
 from latent_agents.agents.l3p.config import L3P_PLANNERS
 from latent_agents.data.episodes import Episodes
-from latent_agents.envs.access import make_env
-from latent_agents.envs.batching import as_vec_env
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.batching import as_vec_env
+from latent_agents.interop.task import Task
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.guide import start_follower
 from latent_agents.training.update import has_bf16

@@ -1,4 +1,4 @@
-"""Registered tasks, what we know about them, and ways to run many copies at once."""
+"""The built-in tasks, and what we know about them."""
 
 import contextlib
 import io
@@ -9,7 +9,7 @@ import gymnasium as gym
 with contextlib.redirect_stderr(io.StringIO()):
     import gymnasium_robotics
 
-from latent_agents.envs.presets import ADROIT, MAZE2D
+from latent_agents.envs.profiles import ADROIT, MAZE2D
 
 gym.register_envs(gymnasium_robotics)
 

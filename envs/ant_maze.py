@@ -5,7 +5,7 @@ from typing import Any
 from gymnasium.utils import EzPickle
 from gymnasium_robotics.envs.maze.ant_maze_v5 import AntMazeEnv
 
-from latent_agents.envs.access import remove_scene_file
+from latent_agents.envs.scene_files import remove_scene_file
 
 _GEAR = 30  # The stock ant's 150 flips it over in most episodes.
 _PHYSICS_STEP = 0.02  # Five of these make an env step of 0.1 s.

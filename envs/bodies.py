@@ -13,7 +13,6 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
-from latent_agents.envs.task import GOAL_KEYS, Task
 
 
 class View(NamedTuple):
@@ -42,22 +41,6 @@ class Body(nn.Module, ABC):
     size: ClassVar[int]
     state_size: ClassVar[int]
     action_size: ClassVar[int]
-
-    @classmethod
-    def require_fits(cls, task: Task) -> None:
-        """Raise unless the task's spaces are this robot's."""
-        shape = task.shapes["observation"] or ()
-        if not (
-            task.shapes.keys() == set(GOAL_KEYS)
-            and len(shape) == 1
-            and shape[0] >= cls.state_size
-            and task.action_space.shape == (cls.action_size,)
-        ):
-            raise ValueError(
-                f"The {cls.__name__} body reads {cls.state_size} numbers under 'observation' and "
-                f"makes {cls.action_size} of an action, but {task.name} has {task.shapes} and "
-                f"{task.action_space}. Drop the wrappers that change these, or pass body=None."
-            )
 
     @abstractmethod
     def view(self, states: Tensor, offsets: Tensor) -> View:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.maze import Cell
-from latent_agents.envs.task import Task
+from latent_agents.envs.maze import Cell, Maze
 
 _MOVES = ((0, 1), (0, -1), (-1, 0), (1, 0))
 _WAYPOINT_RADIUS = 0.1
@@ -36,22 +35,18 @@ class WaypointController:
     """Reads the wall map, and drives a batch of balls from cell to cell as D4RL's generator does.
 
     Args:
-        task: A point maze.
+        maze: The walls of a point maze.
         search: ``"shortest"``, or ``"depth-first"`` as in Minari's public datasets.
         noise: The standard deviation of the noise on each action.
         seed: Of that noise and of the waypoints' jitter.
     """
 
     def __init__(
-        self, task: Task, search: str = "shortest", noise: float = 0.0, seed: int = 0
+        self, maze: Maze, search: str = "shortest", noise: float = 0.0, seed: int = 0
     ) -> None:
         if search not in ("shortest", "depth-first"):
             raise ValueError(f'search must be "shortest" or "depth-first", got {search!r}.')
-        if task.maze is None or task.shapes.get("observation") != (4,):
-            raise ValueError(
-                f"The scripted controller drives point mazes, not {task.name}. Give an agent."
-            )
-        self._maze, self._noise, self._rng = task.maze, noise, np.random.default_rng(seed)
+        self._maze, self._noise, self._rng = maze, noise, np.random.default_rng(seed)
         self._take = 0 if search == "shortest" else -1
 
     def predict(

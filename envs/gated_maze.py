@@ -9,8 +9,8 @@ from gymnasium_robotics.envs.maze.maps import LARGE_MAZE
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.access import remove_scene_file
 from latent_agents.envs.maze import Cell, Maze
+from latent_agents.envs.scene_files import remove_scene_file
 
 _BALL_RADIUS = 0.1
 _GATE_COLOUR = (0.75, 0.15, 0.15, 1.0)

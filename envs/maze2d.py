@@ -8,8 +8,8 @@ from gymnasium_robotics.envs.maze import maps
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.access import remove_scene_file
 from latent_agents.envs.maze import Cell, Maze
+from latent_agents.envs.scene_files import remove_scene_file
 
 _LAYOUTS = {
     "UMaze": (maps.U_MAZE, (1, 1)),

@@ -20,3 +20,13 @@ def as_parts(observation: Any) -> Batch:
 def side_by_side(batch: Batch, keys: Iterable[str]) -> Array:
     """Flatten some parts of a batch and join them, shape ``(rows, size)``."""
     return np.concatenate([batch[key].reshape(len(batch[key]), -1) for key in keys], axis=1)
+
+
+def state_keys(keys: Iterable[str]) -> list[str]:
+    """Return all of an observation's keys but the goals', in the order that networks read them."""
+    return sorted(set(keys) - {"achieved_goal", "desired_goal"})
+
+
+def state_of(observation: Batch) -> Array:
+    """Return all of a batch of observations but its goals, shape ``(n, state_size)``."""
+    return side_by_side(observation, state_keys(observation))

@@ -11,12 +11,12 @@ from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from latent_agents.arrays import Array
-from latent_agents.envs.access import EnvSource, attribute, wrapper_names
-from latent_agents.envs.arrival import infer_arrival, success_flags
-from latent_agents.envs.batching import borrowed
-from latent_agents.envs.normalization import Normalized, frozen_statistics, with_statistics
-from latent_agents.envs.presets import D4RLRules
-from latent_agents.envs.task import Task
+from latent_agents.envs.profiles import D4RLRules
+from latent_agents.interop.access import EnvSource, attribute, wrapper_names
+from latent_agents.interop.arrival import infer_arrival, success_flags
+from latent_agents.interop.batching import borrowed
+from latent_agents.interop.normalization import Normalized, frozen_statistics, with_statistics
+from latent_agents.interop.task import Task
 
 MAX_BATCH = 256
 MAX_EPISODE_STEPS = 100_000
@@ -110,7 +110,7 @@ def evaluate(
         for first in range(0, episodes, batch.num_envs):
             chosen = resets[first : first + batch.num_envs]
             records += _run_together(agent, batch, task, seed + first, chosen)
-    d4rl = task.preset.d4rl
+    d4rl = task.profile.d4rl
     by_d4rl_rules = d4rl is not None and task.time_limit == d4rl.horizon and not any(resets)
     by_d4rl_rules &= not any("Reward" in name for name in wrappers)
     return _summarize(records, d4rl if by_d4rl_rules else None)
@@ -160,7 +160,9 @@ def _run_together(
         running &= ~dones
         if not running.any():
             break
-    succeeded = at_end if task.preset.judged_at_end else successes >= task.preset.steps_for_success
+    succeeded = (
+        at_end if task.profile.judged_at_end else successes >= task.profile.steps_for_success
+    )
     return [
         EpisodeRecord(
             seed + row,

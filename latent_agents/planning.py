@@ -14,8 +14,8 @@ import numpy as np
 from gymnasium import spaces
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.arrival import Reached
-from latent_agents.envs.task import Task
+from latent_agents.interop.arrival import Reached
+from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 
 WithGoal = Callable[[Batch, Array], Batch]

@@ -7,8 +7,8 @@ import gymnasium as gym
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
-from latent_agents.envs.access import attribute
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import attribute
+from latent_agents.interop.task import Task
 from latent_agents.loading import load
 from latent_agents.planning import Planner
 from latent_agents.video.plots import draw_latent_space, draw_maze, draw_plan

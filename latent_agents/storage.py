@@ -18,8 +18,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from latent_agents.arrays import Array
+from latent_agents.migrations import from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED_FOLDER = Path(__file__).parent / "pretrained"
 _DRAFT = ".draft-"
 
@@ -82,6 +83,8 @@ class ModelFile:
             raise ModelFileError(f"{path} is damaged: its checksum is wrong. Copy it again.")
         with refusing_damage(path):
             content = json.loads(metadata["latent_agents"])
+            if metadata["format_version"] == "1":
+                from_format_1(content, arrays)
             if kind not in (None, content["kind"]):
                 raise ModelFileError(
                     f"{source} holds a {content['kind']}, not a {kind}. Open it with la.load()."

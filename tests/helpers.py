@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from latent_agents.envs.access import make_env
+from latent_agents.interop.access import make_env
 
 LARGE = "PointMaze_Large-v3"
 SHIPPED = "l3p/pointmaze-large"

@@ -9,7 +9,7 @@ from stable_baselines3 import SAC, HerReplayBuffer
 
 import latent_agents as la
 from latent_agents.cli import main
-from latent_agents.envs.access import make_env
+from latent_agents.interop.access import make_env
 
 UMAZE = "PointMaze_UMaze-v3"
 

@@ -8,9 +8,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormali
 from toy_envs import RoomSteering, make_room
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
 from latent_agents.envs.controllers import StraightController
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 
 MAZE2D = "LatentAgents/Maze2D-UMaze-v0"
 

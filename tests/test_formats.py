@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 
 import latent_agents as la
 from latent_agents.data.episodes import Episodes
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.loading import KINDS
 from latent_agents.storage import FORMAT_VERSION, ModelFile
 from latent_agents.training import journal

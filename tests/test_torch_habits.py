@@ -11,8 +11,8 @@ from helpers import assert_same, python, rollout
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import latent_agents as la
-from latent_agents.data.minari_io import read_episodes
-from latent_agents.envs.access import make_env
+from latent_agents.data.episodes import Episodes
+from latent_agents.interop.access import make_env
 
 POLICY, UMAZE = "MultiInputPolicy", "PointMaze_UMaze-v3"
 SMALL = {"n_envs": 4, "learning_starts": 400, "batch_size": 32}
@@ -31,7 +31,7 @@ def actions(model):
 
 @pytest.fixture(scope="module")
 def episodes(maze_data):
-    return read_episodes(maze_data)
+    return Episodes.load(maze_data)
 
 
 def test_a_used_planner_runs_in_forked_envs_of_a_process_with_several_threads():

@@ -11,9 +11,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.bridge.guide import BridgeGuide, ReturnToGoGuide
 from latent_agents.bridge.planner import BridgePlanner
-from latent_agents.envs.access import AnyEnv, attribute
-from latent_agents.envs.task import Task
-from latent_agents.envs.wrapper_order import OBSERVATION_WRAPPERS, refuse_inner
+from latent_agents.interop.access import AnyEnv, attribute
+from latent_agents.interop.task import Task
+from latent_agents.interop.wrapper_order import OBSERVATION_WRAPPERS, refuse_inner
 from latent_agents.planning import WithGoal
 from latent_agents.storage import PathLike
 from latent_agents.wrappers.guided import GuidedWrapper, count_envs

@@ -9,9 +9,10 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch, as_parts
-from latent_agents.envs.access import AnyEnv, EnvSource, attribute, made, remove_scene_file
-from latent_agents.envs.arrival import Reached, infer_arrival, success_flags
-from latent_agents.envs.task import Task
+from latent_agents.envs.scene_files import remove_scene_file
+from latent_agents.interop.access import AnyEnv, EnvSource, attribute, made
+from latent_agents.interop.arrival import Reached, infer_arrival, success_flags
+from latent_agents.interop.task import Task
 from latent_agents.planning import Guide, Plan, Step
 
 _FIRST_ROW = np.zeros(1, dtype=int)

@@ -11,9 +11,9 @@ from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.access import AnyEnv, attribute
-from latent_agents.envs.task import Task
-from latent_agents.envs.wrapper_order import BRIDGE_WRAPPERS, OBSERVATION_WRAPPERS, refuse_inner
+from latent_agents.interop.access import AnyEnv, attribute
+from latent_agents.interop.task import Task
+from latent_agents.interop.wrapper_order import BRIDGE_WRAPPERS, OBSERVATION_WRAPPERS, refuse_inner
 from latent_agents.landmarks.guide import LandmarkGuide
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.planning import WithGoal, substitute_goals

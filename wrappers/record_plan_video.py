@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from latent_agents.arrays import Array, as_parts
-from latent_agents.envs.access import attribute
+from latent_agents.interop.access import attribute
 from latent_agents.storage import PathLike, require_writable
 from latent_agents.video.cameras import open_camera
 from latent_agents.video.overlay import Overlay

@@ -11,14 +11,13 @@ from gymnasium import spaces
 from stable_baselines3.common.utils import configure_logger, get_device
 
 from latent_agents.arrays import Array, side_by_side
-from latent_agents.data.episodes import Episodes
-from latent_agents.data.minari_io import DatasetSource, read_episodes
-from latent_agents.envs.task import Task
+from latent_agents.data.episodes import DatasetSource, Episodes
+from latent_agents.data.trajectories import Trajectories
+from latent_agents.interop.task import Task
+from latent_agents.networks.seeding import seeded_torch
 from latent_agents.storage import ModelFile, PathLike, Section, checksum, refusing_damage
 from latent_agents.training.journal import Journal
-from latent_agents.training.offline import EpisodeTable
 from latent_agents.training.presets import check_names, choose, config_from_json
-from latent_agents.training.seeding import seeded_torch
 
 
 def action_units(space: spaces.Space[Any]) -> tuple[Array, Array]:
@@ -29,7 +28,7 @@ def action_units(space: spaces.Space[Any]) -> tuple[Array, Array]:
     return (low + high) / 2, np.maximum((high - low) / 2, 1e-9)
 
 
-class StepTable(EpisodeTable):
+class StepTable(Trajectories):
     """Episodes on the device, with actions scaled to [-1, 1]."""
 
     def __init__(
@@ -84,12 +83,12 @@ class OfflineAgent(ABC):
         **settings: Any,
     ) -> None:
         check_names(self.presets, preset, settings)
-        episodes = read_episodes(dataset)
+        episodes = Episodes.load(dataset)
         if preset == "auto":
-            preset = episodes.task.preset.offline_recipe(len(episodes.lengths))
+            preset = episodes.task.profile.offline_recipe(len(episodes.lengths))
         config = choose(self.presets, preset, settings)
         if verbose:
-            print(f"Task preset: {episodes.task.preset.name}; recipe: {preset}")
+            print(f"Task profile: {episodes.task.profile.name}; recipe: {preset}")
         self._set_up(episodes.task, config, device, seed)
         self.tensorboard_log, self.verbose = tensorboard_log, verbose
         self._episodes: Episodes | None = episodes
@@ -145,7 +144,7 @@ class OfflineAgent(ABC):
             model.num_timesteps, model.losses = settings["num_timesteps"], settings["losses"]
             model._restore(file)
         model.tensorboard_log, model.verbose = None, 0
-        model._episodes = None if dataset is None else read_episodes(dataset)
+        model._episodes = None if dataset is None else Episodes.load(dataset)
         if model._episodes is not None:
             model.task.check_matches(model._episodes.task, "This model")
         return model

@@ -11,8 +11,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from latent_agents.agents.l3p.algorithm import L3P
 from latent_agents.bench.suite import Result
-from latent_agents.envs.access import EnvSource, make_env
 from latent_agents.evaluation import evaluate
+from latent_agents.interop.access import EnvSource, make_env
 from latent_agents.loading import KINDS, load
 from latent_agents.storage import atomic_path
 

@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from latent_agents.bridge.config import BridgeConfig
 from latent_agents.bridge.maths import contrastive_loss
-from latent_agents.training.networks import Standardize, mlp
-from latent_agents.training.offline import EpisodeTable, Stage
+from latent_agents.data.trajectories import Trajectories
+from latent_agents.networks.layers import Standardize, mlp
+from latent_agents.training.offline import Stage
 from latent_agents.training.update import Objective
 
 _OUTPUT_SCALE = 10.0  # Latents must span many steps of unit variance.
@@ -42,7 +43,7 @@ class BridgeEncoder(nn.Module):
         distances = torch.linalg.vector_norm(goals - latents, dim=-1, keepdim=True)
         return self.leg_steps + distances / self.speed
 
-    def stage(self, table: EpisodeTable, points: Tensor, config: BridgeConfig) -> Stage:
+    def stage(self, table: Trajectories, points: Tensor, config: BridgeConfig) -> Stage:
         """Return the contrastive training on ``points``, one for each row of the table."""
 
         def sample(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -57,11 +58,11 @@ class BridgeEncoder(nn.Module):
             triplets, step, length = batch
             return contrastive_loss(self(triplets), step, length)
 
-        objective = Objective(loss, list(self.parameters()), config.learning_rate)
+        objective = Objective(loss, self, config.learning_rate)
         return Stage(sample, objective, config.batch_size)
 
     @torch.no_grad()
-    def measure_speed(self, table: EpisodeTable, points: Tensor) -> None:
+    def measure_speed(self, table: Trajectories, points: Tensor) -> None:
         """Set ``speed`` from recorded legs."""
         first = table.draw(4096)
         last = table.later(first, self.leg_steps)

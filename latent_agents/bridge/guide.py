@@ -11,7 +11,7 @@ from gymnasium import spaces
 from latent_agents.arrays import Array, Batch, side_by_side
 from latent_agents.bridge.maths import bridge_step
 from latent_agents.bridge.planner import BridgePlanner
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.planning import Guide, Plan, Step, WithGoal, substitute_goals
 
 

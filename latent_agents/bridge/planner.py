@@ -11,10 +11,10 @@ from scipy.spatial.distance import cdist
 from latent_agents.arrays import Array
 from latent_agents.bridge.config import BridgeConfig
 from latent_agents.bridge.encoder import BridgeEncoder
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
+from latent_agents.networks.layers import from_arrays, to_arrays
 from latent_agents.planning import Plan, Planner
 from latent_agents.storage import Section
-from latent_agents.training.networks import from_arrays, to_arrays
 from latent_agents.training.presets import config_from_json
 
 _DRAWN_POINTS = 24

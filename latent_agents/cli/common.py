@@ -11,9 +11,9 @@ from typing import Any
 import gymnasium as gym
 from filelock import Timeout
 
-from latent_agents.envs.access import make_env
 from latent_agents.envs.maze_file import maze_arguments, read_maze
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 from latent_agents.storage import claim_folder, exclusive_folder, require_writable
 
 RUNS = Path("runs")

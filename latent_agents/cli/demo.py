@@ -4,7 +4,7 @@ from pathlib import Path
 
 import latent_agents as la
 from latent_agents.cli.common import learn_with_progress, open_env, require_budget, run_folder, show
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.storage import atomic_path
 
 

@@ -11,7 +11,7 @@ from tyro.conf import Positional
 
 import latent_agents as la
 from latent_agents.cli.common import RUNS, open_env, require_new_file, show
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.storage import (
     ModelFile,
     atomic_path,
@@ -26,7 +26,7 @@ def open_agent(
     source: str, planner: str | None, env_id: str | None, maze: Path | None, plan: bool = True
 ) -> tuple[Any, gym.Env[Any, Any]]:
     """Return an agent, and its env under the given planner, its own, or none."""
-    from latent_agents.agents.sb3_zip import load_sb3_zip
+    from latent_agents.interop.sb3_zip import load_sb3_zip
     from latent_agents.planning import Planner
     from latent_agents.wrappers import GoalBridgeWrapper, LandmarkSubgoalWrapper
 

@@ -16,7 +16,7 @@ from latent_agents.agents.cql.config import CQL_PRESETS
 from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
 from latent_agents.agents.l3p.config import L3P_PRESETS
 from latent_agents.cli.common import learn_with_progress, open_env, require_budget, run_folder, show
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 
 _MODEL, _CHECKPOINT = "model.safetensors", "checkpoint.safetensors"
 
@@ -105,7 +105,7 @@ def train_commands(argv: Sequence[str]) -> dict[str, Callable[..., None]]:
 
 
 def _announce(task: Task, recipe: str) -> None:
-    print(f"Task preset: {task.preset.name}; recipe: {recipe}", file=sys.stderr)
+    print(f"Task profile: {task.profile.name}; recipe: {recipe}", file=sys.stderr)
 
 
 def _checkpoint_in(folder: Path) -> Path:
@@ -137,7 +137,7 @@ def _online_command(settings: _Settings) -> Callable[..., None]:
         settings.check()
         run.check()
         task = Task.of(made := open_env(env, maze))
-        config = settings.resolve(recipe := settings.recipe(task.preset.online_recipe))
+        config = settings.resolve(recipe := settings.recipe(task.profile.online_recipe))
         model = la.L3P("MultiInputPolicy", made, preset=config, seed=run.seed, device=run.device)
         require_budget(model, steps)
         with run_folder(run.out, "l3p", resume) as folder:
@@ -183,13 +183,13 @@ def _offline_command(kind: str, settings: _Settings) -> Callable[..., None]:
             resume: Go on from the checkpoint in --out. Give all other flags as at first.
             config: The settings.
         """
-        from latent_agents.data.minari_io import read_episodes
+        from latent_agents.data.episodes import Episodes
 
         settings.check()
         run.check()
         with run_folder(run.out, kind.lower(), resume) as folder:
-            checkpoint, episodes = _checkpoint_in(folder), read_episodes(dataset)
-            recipe = settings.recipe(episodes.task.preset.offline_recipe(len(episodes.lengths)))
+            checkpoint, episodes = _checkpoint_in(folder), Episodes.load(dataset)
+            recipe = settings.recipe(episodes.task.profile.offline_recipe(len(episodes.lengths)))
             _announce(episodes.task, recipe)
             model = getattr(la, kind)(
                 episodes,

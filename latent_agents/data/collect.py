@@ -16,12 +16,12 @@ from tqdm.auto import trange
 
 from latent_agents.arrays import Batch, as_parts
 from latent_agents.data.minari_io import require_free_id, write_dataset
-from latent_agents.envs.access import EnvSource, attribute, make_env
-from latent_agents.envs.arrival import success_flags
-from latent_agents.envs.batching import borrowed
 from latent_agents.envs.controllers import WaypointController
-from latent_agents.envs.normalization import with_statistics
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import EnvSource, attribute, make_env
+from latent_agents.interop.arrival import success_flags
+from latent_agents.interop.batching import borrowed
+from latent_agents.interop.normalization import with_statistics
+from latent_agents.interop.task import Task
 from latent_agents.planning import substitute_goals
 
 _STEPS_PER_ENV = 10_000  # Each env leaves one cut-off episode, so short runs use few.
@@ -77,8 +77,14 @@ def collect(
     env_spec = eval_spec = spec if space == base.observation_space else None
     name, touring = type(agent).__name__, isinstance(agent, str)
     if isinstance(agent, str):
-        name, agent = f"{agent} waypoints", WaypointController(task, agent, noise=0.5, seed=seed)
-        assert task.maze is not None
+        if task.maze is None or task.shapes.get("observation") != (4,):
+            raise ValueError(
+                f"The scripted controller drives point mazes, not {task.name}. Give an agent."
+            )
+        name, agent = (
+            f"{agent} waypoints",
+            WaypointController(task.maze, agent, noise=0.5, seed=seed),
+        )
         tour = {"maze_map": task.maze.to_map(), "reset_target": True, "max_episode_steps": -1}
         env = make_env(
             task.name if task.name.startswith("PointMaze") else "PointMaze_Large-v3", **tour

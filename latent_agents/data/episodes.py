@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import minari
 import numpy as np
 from gymnasium import spaces
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.task import Task
+from latent_agents.data.minari_io import open_dataset
+from latent_agents.data.minari_task import task_of
+from latent_agents.interop.task import Task
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +37,18 @@ class Episodes:
 
     def __repr__(self) -> str:
         return f"Episodes({len(self.lengths)} episodes, {self.lengths.sum()} steps)"
+
+    @classmethod
+    def load(cls, source: "DatasetSource") -> "Episodes":
+        """Load a dataset, or the episodes left in a filtered one. A remote id is downloaded."""
+        if isinstance(source, Episodes):
+            return source
+        if not isinstance(source, str | minari.MinariDataset):
+            raise TypeError(
+                f"Expected a Minari id or a MinariDataset, not {type(source).__name__}."
+            )
+        dataset = open_dataset(source) if isinstance(source, str) else source
+        return cls.join(dataset.iterate_episodes(), task_of(dataset))
 
     @classmethod
     def join(cls, episodes: Iterable[Any], task: Task) -> Self:
@@ -112,3 +127,6 @@ def _checked(episode: Any, sizes: Mapping[str, int]) -> Batch:
         tables[key] = np.zeros((steps + 1, size), np.float32)
         tables[key][:rows] = values.reshape(rows, size)
     return tables
+
+
+DatasetSource = str | minari.MinariDataset | Episodes

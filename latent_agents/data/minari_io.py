@@ -1,13 +1,9 @@
 """Reading Minari datasets without running what they name, and writing them whole or not at all."""
 
-import json
 import tempfile
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
 
-import gymnasium as gym
 import minari
 from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
@@ -16,22 +12,7 @@ from minari.dataset.minari_storage import MinariStorage
 from minari.namespace import create_namespace, list_local_namespaces
 from minari.storage import get_dataset_path
 
-from latent_agents.data.episodes import Episodes
-from latent_agents.envs.task import Task, plain_arguments
-
-DatasetSource: TypeAlias = str | minari.MinariDataset | Episodes
-
-_KNOWN_PACKAGES = ("gymnasium_robotics.", "latent_agents.")
-
-
-def read_episodes(source: DatasetSource) -> Episodes:
-    """Load a dataset, or the episodes left in a filtered one. A remote id is downloaded."""
-    if isinstance(source, Episodes):
-        return source
-    if not isinstance(source, str | minari.MinariDataset):
-        raise TypeError(f"Expected a Minari id or a MinariDataset, not {type(source).__name__}.")
-    dataset = open_dataset(source) if isinstance(source, str) else source
-    return Episodes.join(dataset.iterate_episodes(), _task_of(dataset))
+from latent_agents.interop.task import Task
 
 
 def open_dataset(dataset_id: str) -> minari.MinariDataset:
@@ -104,27 +85,3 @@ def _folder_of(dataset_id: str) -> Path:
             "letters or more, a name and a version."
         )
     return get_dataset_path(dataset_id)
-
-
-def _task_of(dataset: minari.MinariDataset) -> Task:
-    """Describe the dataset's evaluation env. Its spec is read as data, never as code."""
-    metadata = dataset.storage.metadata
-    spec: dict[str, Any] = json.loads(
-        metadata.get("eval_env_spec") or metadata.get("env_spec") or "{}"
-    )
-    task = Task(
-        dataset.observation_space,
-        dataset.action_space,
-        spec.get("id"),
-        spec.get("max_episode_steps"),
-        arguments=plain_arguments(spec.get("kwargs", {})),
-    )
-    registered = gym.registry.get(task.env_id or "")
-    if (
-        registered
-        and "Maze" in registered.id
-        and str(registered.entry_point).startswith(_KNOWN_PACKAGES)
-    ):
-        with task.make() as env:
-            return replace(task, maze=Task.of(env).maze)
-    return task

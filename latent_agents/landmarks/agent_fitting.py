@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from latent_agents.arrays import Array
-from latent_agents.envs.arrival import Reached, infer_arrival, probe_rewards
-from latent_agents.envs.task import Task
+from latent_agents.interop.arrival import Reached, infer_arrival, probe_rewards
+from latent_agents.interop.task import Task
 from latent_agents.landmarks.config import PlannerConfig
 from latent_agents.landmarks.critic import CriticSteps
 from latent_agents.landmarks.exploration import Explorer
-from latent_agents.landmarks.features import measure_stride
 from latent_agents.landmarks.fitting import FAILED_LEGS, fit_distance, goal_graph, new_distance
 from latent_agents.landmarks.graph import VISITED_SAMPLE, LandmarkGraph, move_steps
 from latent_agents.landmarks.guide import start_follower
 from latent_agents.landmarks.trials import Trials
+from latent_agents.networks.features import measure_stride
 from latent_agents.planning import substitute_goals
 
 MIN_STEPS = 2_000

@@ -9,8 +9,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.published_followers import WaypointFollower
+from latent_agents.networks.seeding import draw_seed
 from latent_agents.planning import substitute_goals
-from latent_agents.training.seeding import draw_seed
 
 _JOURNEY_STEPS = 400
 

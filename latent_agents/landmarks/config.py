@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.training.presets import require_choices
 
 MAX_LANDMARKS = 10_000
@@ -56,7 +56,7 @@ class PlannerConfig:
 
     def fitted_to(self, task: Task) -> Self:
         """Fill in what the task's preset states."""
-        return replace(self, lookahead=self.lookahead or task.preset.lookahead)
+        return replace(self, lookahead=self.lookahead or task.profile.lookahead)
 
 
 PLANNER_PRESETS = {

@@ -7,9 +7,9 @@ import torch
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.arrival import probe_rewards
-from latent_agents.envs.normalization import Normalized
-from latent_agents.envs.task import Task
+from latent_agents.interop.arrival import probe_rewards
+from latent_agents.interop.normalization import Normalized
+from latent_agents.interop.task import Task
 from latent_agents.planning import WithGoal, substitute_goals
 
 _CHUNK = 8192

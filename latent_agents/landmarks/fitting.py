@@ -7,11 +7,11 @@ from torch import Tensor
 from latent_agents.arrays import Array
 from latent_agents.data.episodes import Episodes
 from latent_agents.landmarks.config import PlannerConfig
-from latent_agents.landmarks.features import measure_stride
 from latent_agents.landmarks.graph import MOVES_SAMPLE, VISITED_SAMPLE, LandmarkGraph, move_steps
 from latent_agents.landmarks.nodes import mixture_landmarks
-from latent_agents.landmarks.reachability import GoalDistance, Reachability
-from latent_agents.training.seeding import seeded_torch, torch_generator
+from latent_agents.networks.distances import GoalDistance, Reachability
+from latent_agents.networks.features import measure_stride
+from latent_agents.networks.seeding import seeded_torch, torch_generator
 from latent_agents.training.update import Objective, UpdateStep, warmup_cosine
 
 FAILED_LEGS = 4  # What a goal that was not reached counts as.
@@ -65,7 +65,7 @@ def fit_distance(
         error = (distance.from_features(features) - label) / distance.features.leg_steps
         return (torch.where(error > 0, scale[:, 0], scale[:, 1]) * error.square()).mean()
 
-    objective = Objective(loss, distance.parameters(), 3e-3)
+    objective = Objective(loss, distance, 3e-3)
     UpdateStep(sample, {"distance": objective}, generator).run(updates, schedule=warmup_cosine)
 
 

@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 
 from latent_agents.arrays import Array
 from latent_agents.landmarks.config import PlannerConfig
-from latent_agents.landmarks.reachability import Reachability
+from latent_agents.networks.distances import Reachability
+from latent_agents.networks.layers import from_arrays, to_arrays
 from latent_agents.storage import Section
-from latent_agents.training.networks import from_arrays, to_arrays
 
 NEIGHBOURS = 16  # Only the nearest landmarks are weighed, so that work grows linearly.
 TRUSTED_REACHES = 3.0

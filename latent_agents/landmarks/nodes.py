@@ -8,8 +8,8 @@ from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
 from latent_agents.arrays import Array
-from latent_agents.landmarks.latent import AutoEncoder, fit_mixture
-from latent_agents.landmarks.reachability import Reachability
+from latent_agents.networks.autoencoder import AutoEncoder, fit_mixture
+from latent_agents.networks.distances import Reachability
 
 COVER_RADIUS = (
     0.45  # Strides. Balls of this size, laid over the visited goals, measure their extent.

@@ -9,13 +9,13 @@ from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from latent_agents.arrays import Array
-from latent_agents.data.minari_io import DatasetSource, read_episodes
-from latent_agents.envs.access import EnvSource, attribute, wrapper_names
-from latent_agents.envs.arrival import Reached
-from latent_agents.envs.batching import borrowed
-from latent_agents.envs.normalization import Normalized, with_statistics
-from latent_agents.envs.task import Task
-from latent_agents.envs.wrapper_order import (
+from latent_agents.data.episodes import DatasetSource, Episodes
+from latent_agents.interop.access import EnvSource, attribute, wrapper_names
+from latent_agents.interop.arrival import Reached
+from latent_agents.interop.batching import borrowed
+from latent_agents.interop.normalization import Normalized, with_statistics
+from latent_agents.interop.task import Task
+from latent_agents.interop.wrapper_order import (
     PLANNING_WRAPPERS,
     beneath_observation_wrappers,
     refuse_inner,
@@ -153,7 +153,7 @@ class LandmarkPlanner(Planner):
             **settings: Any field of ``PlannerConfig``.
         """
         config = require_goal_nodes(choose(PLANNER_PRESETS, preset, settings))
-        episodes = read_episodes(dataset)
+        episodes = Episodes.load(dataset)
         return cls(
             graph_from_episodes(episodes, config, np.random.default_rng(seed)), episodes.task
         )

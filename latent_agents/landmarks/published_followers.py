@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from latent_agents.arrays import Array, Batch
-from latent_agents.landmarks.features import state_of
+from latent_agents.arrays import Array, Batch, state_of
 from latent_agents.landmarks.follower import THERE_LEGS, Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.search import MASKED, soft_costs

@@ -9,12 +9,12 @@ from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.arrival import Reached
+from latent_agents.interop.arrival import Reached
 from latent_agents.landmarks.exploration import TRIP_LEGS, Explorer
 from latent_agents.landmarks.fitting import FAILED_LEGS
 from latent_agents.landmarks.follower import Follower
+from latent_agents.networks.seeding import draw_seed
 from latent_agents.planning import WithGoal, substitute_goals
-from latent_agents.training.seeding import draw_seed
 
 ResetOptions = Callable[[np.random.Generator], dict[str, Any]]
 """Draws the ``options`` of one ``reset``."""

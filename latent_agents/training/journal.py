@@ -16,8 +16,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from latent_agents.arrays import Batch
+from latent_agents.networks.seeding import global_generators
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage, require_writable
-from latent_agents.training.seeding import global_generators
 from latent_agents.training.update import UpdateStep
 
 KIND = "OfflineCheckpoint"

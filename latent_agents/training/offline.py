@@ -1,19 +1,15 @@
-"""Training on recorded episodes: drawing rows on the device, and stages with held-out losses."""
+"""A stage of training on recorded episodes, and its loss on held-out ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from latent_agents.arrays import Array
-from latent_agents.training.seeding import torch_generator
+from latent_agents.data.trajectories import Trajectories
 from latent_agents.training.update import Objective, Precision, UpdateStep
 
-_HELD_OUT_SHARE = 0.05
-_FEWEST_TO_SPLIT = 10
 _HELD_OUT_BATCHES = 16
 
 
@@ -25,74 +21,19 @@ class Stage:
     objective: Objective[Any]
     batch_size: int
 
-
-class EpisodeTable:
-    """Where each row's episode begins and ends, and which episodes are held out.
-
-    Args:
-        lengths: The steps of episodes laid end to end, each with one row more than that.
-        device: Where rows are drawn.
-        rng: Chooses the held-out episodes and seeds all draws.
-    """
-
-    def __init__(self, lengths: Array, device: torch.device, rng: np.random.Generator) -> None:
-        self.generator, self._device = torch_generator(rng, device), device
-        ends, rows = np.cumsum(lengths + 1) - 1, lengths + 1
-        self.first, self.last = (
-            torch.as_tensor(np.repeat(bounds, rows), device=device)
-            for bounds in (ends - lengths, ends)
-        )
-        self._lengths, self._shuffled = lengths, rng.permutation(len(lengths))
-        self.hold_out([])
-
-    def hold_out(self, episodes: list[int] | None) -> list[int]:
-        """Keep some episodes out of training, by default a random twentieth, and return them."""
-        total = len(self._lengths)
-        if episodes is None or max(episodes, default=0) >= total:
-            count = max(int(_HELD_OUT_SHARE * total), total >= _FEWEST_TO_SPLIT)
-            episodes = self._shuffled[:count].tolist()
-        held_out = np.repeat(np.isin(np.arange(total), episodes), self._lengths + 1)
-        has_action = np.ones_like(held_out)
-        has_action[np.cumsum(self._lengths + 1) - 1] = False
-        self._training, self._held_out = (
-            torch.as_tensor(np.flatnonzero(has_action & part), device=self._device)
-            for part in (~held_out, held_out)
-        )
-        return episodes
-
-    def draw(self, count: int, held_out: bool = False) -> Tensor:
-        """Return random rows that have an action."""
-        rows = self._held_out if held_out else self._training
-        return rows[
-            torch.randint(len(rows), (count,), generator=self.generator, device=self._device)
-        ]
-
-    def below(self, limits: Tensor) -> Tensor:
-        """Return a uniform integer from 0 up to, but without, each limit."""
-        shares = torch.rand(limits.shape, generator=self.generator, device=self._device)
-        return (shares.double() * limits).long()
-
-    def later(self, rows: Tensor, most: int, at_least: int = 1) -> Tensor:
-        """Return a uniform later row of each row's episode, ``at_least`` to ``most`` steps on."""
-        last = self.last[rows]
-        choices = ((last - rows).clamp(max=most) - at_least + 1).clamp(min=1)
-        return torch.minimum(rows + at_least + self.below(choices), last)
-
-    def update_step(self, stage: Stage, precision: Precision) -> UpdateStep[Any]:
-        """Return a stage's update, whose one loss is called ``"training"``."""
+    def update_step(self, data: Trajectories, precision: Precision) -> UpdateStep[Any]:
+        """Return the stage's update, whose one loss is called ``"training"``."""
         return UpdateStep(
-            lambda: stage.sample(self.draw(stage.batch_size)),
-            {"training": stage.objective},
-            self.generator,
+            lambda: self.sample(data.draw(self.batch_size)),
+            {"training": self.objective},
+            data.generator,
             precision=precision,
         )
 
     @torch.no_grad()
-    def held_out_loss(self, stage: Stage) -> float | None:
-        """Return the stage's loss on episodes that it never trains on, if there are any."""
-        if not len(self._held_out):
+    def held_out_loss(self, data: Trajectories) -> float | None:
+        """Return the loss on episodes that the stage never trains on, if there are any."""
+        if not data.has_held_out:
             return None
-        batches = (
-            stage.sample(self.draw(stage.batch_size, True)) for _ in range(_HELD_OUT_BATCHES)
-        )
-        return float(sum(map(stage.objective.loss, batches))) / _HELD_OUT_BATCHES
+        batches = (self.sample(data.draw(self.batch_size, True)) for _ in range(_HELD_OUT_BATCHES))
+        return float(sum(map(self.objective.loss, batches))) / _HELD_OUT_BATCHES

@@ -1,7 +1,7 @@
-"""The one update step. Precision, graph capture and optimiser state are handled here, once."""
+"""The one update step. Precision and optimiser state are handled here, once."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -9,21 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
-from latent_agents.training.capture import Weights, capture, warm_up
 
 BatchT = TypeVar("BatchT")
 Precision = Literal["auto", "fp32", "bf16"]
 
-_EAGER_UPDATES = 3  # Capture needs the optimiser state and library handles to exist.
 _SMALL_LAYER = 128 * 128  # Up to this many weights, converting to bf16 costs what it saves.
 
 
 @dataclass(frozen=True)
 class Objective(Generic[BatchT]):
-    """A loss, the parameters that it trains, and how AdamW steps them."""
+    """A loss, the network that it trains, and how AdamW steps them."""
 
     loss: Callable[[BatchT], Tensor]
-    parameters: Iterable[nn.Parameter]
+    network: nn.Module
     learning_rate: float
     weight_decay: float = 0.0
     max_grad_norm: float | None = None
@@ -33,8 +31,6 @@ class UpdateStep(Generic[BatchT]):
     """Draw a batch, step each objective in turn on it, then run ``after``.
 
     Losses may run under bf16 autocast; ``sample`` and ``after`` never do.
-    The whole update is captured once and replayed. So all three must keep their shapes fixed,
-    read what changes from tensors that are updated in place, and never turn one into a number.
 
     Args:
         sample: Draws a batch on the generator's device.
@@ -42,7 +38,6 @@ class UpdateStep(Generic[BatchT]):
         generator: The source of all randomness in an update.
         after: Runs without gradients, for example to move target networks.
         precision: ``"auto"`` picks bf16 for large networks, on CPUs that compute it natively.
-        captured: Pass ``False`` if an update has to leave torch, as when it asks an env.
     """
 
     def __init__(
@@ -53,23 +48,18 @@ class UpdateStep(Generic[BatchT]):
         *,
         after: Callable[[], None] | None = None,
         precision: Precision = "auto",
-        captured: bool = True,
     ) -> None:
         self._sample, self._objectives, self._after = sample, objectives, after
         self.generator, self._device = generator, generator.device
-        on_cuda = self._device.type == "cuda"
-        self._next_update: Callable[[], None] = self._warm_up if captured else self._update
         self._precision = precision
-        self._eager_updates = self._unread = 0
-        self._weights = Weights()
+        self._unread = 0
         self._totals = torch.zeros(len(objectives), device=self._device)
         self.optimizers = {
             name: torch.optim.AdamW(
-                objective.parameters,
+                objective.network.parameters(),
                 lr=torch.tensor(objective.learning_rate, device=self._device),
                 weight_decay=objective.weight_decay,
                 fused=True,
-                capturable=on_cuda,
             )
             for name, objective in objectives.items()
         }
@@ -95,10 +85,8 @@ class UpdateStep(Generic[BatchT]):
         """Make updates at a factor on the learning rates. A GPU may be at work on them after."""
         for name, objective in self._objectives.items():
             self.optimizers[name].param_groups[0]["lr"].fill_(factor * objective.learning_rate)
-        if self._weights.have_moved():
-            self._next_update, self._eager_updates = self._warm_up, 0
         for _ in range(updates):
-            self._next_update()
+            self._update()
         self._unread += updates
 
     def finish(self) -> dict[str, float]:
@@ -160,15 +148,6 @@ class UpdateStep(Generic[BatchT]):
             self._totals += torch.stack(losses)
             if self._after:
                 self._after()
-
-    def _warm_up(self) -> None:
-        """Make one update in Python. The last of these is captured for all that follow."""
-        self._eager_updates += 1
-        if self._eager_updates > _EAGER_UPDATES:
-            self._next_update = capture(self._update, self.generator)
-        else:
-            with Weights() as self._weights:
-                warm_up(self._update, self._device)
 
 
 def has_bf16() -> bool:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from latent_agents.arrays import Array
 from latent_agents.envs.maze import Maze
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.video import gl
 
 _MAX_GEOMS = 10_000
@@ -103,7 +103,7 @@ class MujocoCamera(Camera):
         self, env: gym.Env[Any, Any], size: tuple[int, int], task: Task, effects: bool
     ) -> None:
         super().__init__(env, size)
-        self._shows_goals = task.maze is not None or task.preset.goals_are_places
+        self._shows_goals = task.maze is not None or task.profile.goals_are_places
         model = copy.copy(self._env.model)
         model.vis.global_.offwidth, model.vis.global_.offheight = size
         model.mesh_graphadr[:] = -1  # Convex hulls are never drawn, and slow to upload.
@@ -117,11 +117,11 @@ class MujocoCamera(Camera):
         # A maze's chequered floor hides the plan, and is slow to draw.
         self._is_hidden = (model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & bool(task.maze)
         self._is_hidden &= not effects
-        if task.preset.goals_are_places:  # Fetch's control target has long, faint axes.
+        if task.profile.goals_are_places:  # Fetch's control target has long, faint axes.
             self._is_hidden |= model.body_mocapid[model.geom_bodyid] >= 0
         self._view = _view(self._env, _whole_scene(self._env, task, size))
         self._focal = size[1] / 2 / math.tan(math.radians(model.vis.global_.fovy) / 2)
-        self._close_up = task.preset.close_up
+        self._close_up = task.profile.close_up
 
         self._idle, self._context = gl.idle_context(), gl.new_context(*size)
         self._context.make_current()
@@ -205,7 +205,7 @@ def _own_renderer(env: Any) -> Any:
 
 
 def _whole_scene(env: Any, task: Task, size: tuple[int, int]) -> dict[str, Any]:
-    settings = task.preset.camera or getattr(_own_renderer(env), "default_cam_config", None) or {}
+    settings = task.profile.camera or getattr(_own_renderer(env), "default_cam_config", None) or {}
     if task.maze is not None:
         rows, columns = task.maze.walls.shape
         half_height = 1.03 * max(rows, columns * size[1] / size[0]) / 2

@@ -11,8 +11,8 @@ import latent_agents as la
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps, slide
-from latent_agents.data.minari_io import read_episodes
-from latent_agents.envs.access import make_env
+from latent_agents.data.episodes import Episodes
+from latent_agents.interop.access import make_env
 from latent_agents.wrappers import GoalBridgeWrapper, ReturnToGoWrapper
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on", "ignore:.*Monitor")
@@ -139,7 +139,7 @@ def test_the_decoder_is_causal_and_blind_to_its_answer(tokens):
 
 def test_windows_built_while_acting_equal_those_drawn_in_training(dial_data):
     steps = RecordedSteps(
-        read_episodes(dial_data),
+        Episodes.load(dial_data),
         ["observation"],
         TransformerConfig(context=3),
         torch.device("cpu"),

@@ -14,7 +14,7 @@ from toy_envs import WalledRoom, make_room
 
 import latent_agents as la
 from latent_agents.agents.l3p.policy import steps_to_value
-from latent_agents.envs.access import make_env
+from latent_agents.interop.access import make_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 POLICY, UMAZE = "MultiInputPolicy", "PointMaze_UMaze-v3"

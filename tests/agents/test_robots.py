@@ -5,7 +5,7 @@ import torch
 from helpers import needs_cuda
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
+from latent_agents.interop.access import make_env
 
 POLICY, ANT, PICK = "MultiInputPolicy", "LatentAgents/AntMaze-UMaze-v0", "FetchPickAndPlace-v4"
 

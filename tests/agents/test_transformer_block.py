@@ -4,8 +4,8 @@ import torch
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Block
-from latent_agents.training.networks import dropout
-from latent_agents.training.seeding import seeded_torch
+from latent_agents.networks.layers import dropout
+from latent_agents.networks.seeding import seeded_torch
 
 
 @pytest.mark.parametrize("heads", [1, 2])

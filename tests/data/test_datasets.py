@@ -15,10 +15,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import latent_agents as la
 from latent_agents.data.episodes import Episodes
-from latent_agents.data.minari_io import read_episodes, write_dataset
-from latent_agents.envs.access import make_env
+from latent_agents.data.minari_io import write_dataset
 from latent_agents.envs.controllers import StraightController
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 
 FLAT = Task(gym.spaces.Box(-9, 9, (1,)), gym.spaces.Box(-1, 1, (1,)))
 
@@ -53,7 +53,7 @@ def test_recorded_actions_lead_to_the_recorded_observations(maze_data):
 
 
 def test_the_stale_first_goal_is_replaced_on_reading(maze_data):
-    data = read_episodes(maze_data)
+    data = Episodes.load(maze_data)
     goals = data.observations["desired_goal"]
     assert (goals == goals[data.per_row(data.ends)]).all()
     assert data.task.maze == Task.of(make_env("PointMaze_UMaze-v3")).maze
@@ -61,7 +61,7 @@ def test_the_stale_first_goal_is_replaced_on_reading(maze_data):
 
 def test_a_filtered_dataset_keeps_its_filter(maze_data):
     short = minari.load_dataset(maze_data).filter_episodes(lambda each: len(each) < 40)
-    assert read_episodes(short).lengths.tolist() == [len(each) for each in short]
+    assert Episodes.load(short).lengths.tolist() == [len(each) for each in short]
     with pytest.raises(ValueError, match="no episodes"):
         la.CLaP(short.filter_episodes(lambda each: False))
 
@@ -164,9 +164,9 @@ def test_an_id_that_is_not_local_is_downloaded(monkeypatch, maze_data):
         shutil.copytree(get_dataset_path(maze_data), get_dataset_path(dataset_id))
 
     monkeypatch.setattr(minari, "download_dataset", stand_in)
-    assert read_episodes("remote/umaze-v0").lengths.sum() == 30_000
+    assert Episodes.load("remote/umaze-v0").lengths.sum() == 30_000
     with pytest.raises(FileNotFoundError, match=r"could not be downloaded \(offline\)"):
-        read_episodes("remote/other-v0")
+        Episodes.load("remote/other-v0")
 
 
 def test_opening_a_dataset_runs_no_code_that_it_names(maze_data, tmp_path):
@@ -179,18 +179,18 @@ def test_opening_a_dataset_runs_no_code_that_it_names(maze_data, tmp_path):
     }
     metadata |= dict.fromkeys(("env_spec", "eval_env_spec"), json.dumps(spec))
     file.write_text(json.dumps(metadata))
-    assert read_episodes("tests/marked-v0").lengths.sum() == 30_000
+    assert Episodes.load("tests/marked-v0").lengths.sum() == 30_000
     del metadata["action_space"]
     file.write_text(json.dumps(metadata))
     with pytest.raises(ValueError, match="would run the code"):
-        read_episodes("tests/marked-v0")
+        Episodes.load("tests/marked-v0")
     assert not (tmp_path / "ran").exists()
 
 
 def test_the_seed_and_the_step_count_hold_on_a_users_vec_env():
     envs = DummyVecEnv([lambda: make_env("PointMaze_UMaze-v3")] * 16)
     agent = SAC("MultiInputPolicy", envs, buffer_size=16)
-    one, other = (read_episodes(la.collect(f"tests/sac-v{n}", envs, agent, 98)) for n in range(2))
+    one, other = (Episodes.load(la.collect(f"tests/sac-v{n}", envs, agent, 98)) for n in range(2))
     assert one.lengths.sum() == 98
     assert (one.actions == other.actions).all()
     with pytest.raises(ValueError, match="without VecNormalize"):

@@ -6,7 +6,7 @@ import pytest
 from helpers import python, rollout
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
+from latent_agents.interop.access import make_env
 from latent_agents.wrappers import GoalBridgeWrapper, LandmarkSubgoalWrapper
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on")

@@ -3,9 +3,9 @@ import pytest
 from helpers import rollout
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
 from latent_agents.envs.fetch_box import BOX_CENTRE
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 
 PLACE = "LatentAgents/FetchPlaceInBox-v0"
 

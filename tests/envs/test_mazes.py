@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
 from latent_agents.envs.controllers import StraightController, WaypointController
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.maze_file import read_maze
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 
 TEXT = "#####\n#...#\n###.#\n#...#\n#####\n"
 
@@ -73,7 +73,7 @@ def test_depth_first_paths_are_longer_than_shortest_ones():
     task = Task.of(large())
     pairs = [(a, b) for a in task.maze.free_cells for b in task.maze.free_cells if a != b]
     shortest, deep = (
-        np.array([len(WaypointController(task, search).path(*pair)) for pair in pairs])
+        np.array([len(WaypointController(task.maze, search).path(*pair)) for pair in pairs])
         for search in ("shortest", "depth-first")
     )
     assert shortest.tolist() == [task.maze.moves_between(*pair) for pair in pairs]

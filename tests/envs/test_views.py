@@ -5,9 +5,9 @@ import torch
 from scipy.spatial.transform import Rotation
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from latent_agents.envs.access import make_env
-from latent_agents.envs.accidents import VecAccidents
 from latent_agents.envs.bodies import Ant, Gripper
+from latent_agents.interop.access import make_env
+from latent_agents.interop.accidents import VecAccidents
 
 ANT = "LatentAgents/AntMaze-UMaze-v0"
 

@@ -11,8 +11,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from toy_envs import RoomSteering, WalledRoom, make_room
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
 from latent_agents.envs.controllers import StraightController
+from latent_agents.interop.access import make_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 ACROSS = {"across": True}

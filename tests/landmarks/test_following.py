@@ -6,12 +6,12 @@ import pytest
 from helpers import ACROSS, large, rollout
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
+from latent_agents.interop.access import make_env
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
 from latent_agents.landmarks.failures import FailureMemory
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.guide import start_follower
-from latent_agents.landmarks.reachability import GoalDistance, Reachability
+from latent_agents.networks.distances import GoalDistance, Reachability
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on")

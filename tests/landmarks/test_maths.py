@@ -9,10 +9,10 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
 from latent_agents.landmarks.critic import value_to_steps
-from latent_agents.landmarks.features import measure_stride
-from latent_agents.landmarks.latent import AutoEncoder, fit_mixture
 from latent_agents.landmarks.nodes import farthest_points, mixture_landmarks
 from latent_agents.landmarks.search import MASKED, shortest_routes, soft_costs
+from latent_agents.networks.autoencoder import AutoEncoder, fit_mixture
+from latent_agents.networks.features import measure_stride
 
 
 def as_edges(table):

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from helpers import assert_same
 
 import latent_agents as la
-from latent_agents.data.minari_io import read_episodes
+from latent_agents.data.episodes import Episodes
 from latent_agents.storage import ModelFile, ModelFileError
 from latent_agents.training import journal
 
@@ -25,7 +25,7 @@ RUNS = {
 
 @pytest.fixture(scope="module")
 def episodes(maze_data):
-    return read_episodes(maze_data)
+    return Episodes.load(maze_data)
 
 
 def content(model):

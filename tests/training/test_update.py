@@ -5,10 +5,10 @@ from helpers import needs_cuda
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Decoder, Window
-from latent_agents.training.capture import Inference, capture
-from latent_agents.training.networks import Standardize, mlp
+from latent_agents.networks.inference import Inference, capture
+from latent_agents.networks.layers import Standardize, mlp
+from latent_agents.networks.seeding import seeded_torch
 from latent_agents.training.products import WideProducts
-from latent_agents.training.seeding import seeded_torch
 from latent_agents.training.update import Objective, UpdateStep, warmup_cosine
 
 
@@ -23,7 +23,7 @@ def regression(device="cpu", hidden=(32,), **options):
     def sample():
         return torch.rand(64, 2, generator=generator, device=device)
 
-    objective = Objective(loss, network.parameters(), 1e-2, max_grad_norm=1.0)
+    objective = Objective(loss, network, 1e-2, max_grad_norm=1.0)
     return network, UpdateStep(sample, {"fit": objective}, generator, **options), generator
 
 

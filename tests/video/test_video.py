@@ -11,9 +11,9 @@ from helpers import ACROSS, assert_same, large, python, rollout
 from PIL import ImageColor
 
 import latent_agents as la
-from latent_agents.envs.access import make_env
 from latent_agents.envs.controllers import StraightController
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import make_env
+from latent_agents.interop.task import Task
 from latent_agents.video import colours, gl
 from latent_agents.wrappers import RecordPlanVideo
 

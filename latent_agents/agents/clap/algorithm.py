@@ -14,19 +14,18 @@ from latent_agents.agents.clap.refinement import Dynamics, refinement_stage
 from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
 from latent_agents.agents.decision_transformer.network import Decoder
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
-from latent_agents.arrays import Batch
+from latent_agents.arrays import Batch, state_keys
 from latent_agents.bridge.encoder import BridgeEncoder
 from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.data.episodes import Episodes
-from latent_agents.envs.access import EnvSource
-from latent_agents.landmarks.features import state_keys
+from latent_agents.interop.access import EnvSource
 from latent_agents.landmarks.nodes import farthest_points
 from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.networks.layers import in_chunks
+from latent_agents.networks.seeding import draw_seed
 from latent_agents.storage import ModelFile, Section
-from latent_agents.training.networks import in_chunks
 from latent_agents.training.offline import Stage
-from latent_agents.training.seeding import draw_seed
 from latent_agents.wrappers.goal_bridge import GoalBridgeWrapper, VecGoalBridgeWrapper
 from latent_agents.wrappers.guided import wrap_any
 from latent_agents.wrappers.landmark_subgoal import (

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
-from latent_agents.training.networks import Standardize, in_chunks, mlp
+from latent_agents.networks.layers import Standardize, in_chunks, mlp
 from latent_agents.training.offline import Stage
 from latent_agents.training.update import Objective
 
@@ -112,5 +112,5 @@ class Improvement:
 def _stage(
     sample: Callable[[Tensor], Any], loss: Callable[[Any], Tensor], network: nn.Module
 ) -> Stage:
-    objective = Objective(loss, list(network.parameters()), _LEARNING_RATE, _WEIGHT_DECAY)
+    objective = Objective(loss, network, _LEARNING_RATE, _WEIGHT_DECAY)
     return Stage(sample, objective, _BATCH_SIZE)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from latent_agents.agents.clap.plans import PlannedWindows, repinned_plans
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
-from latent_agents.training.networks import Standardize, mlp
+from latent_agents.networks.layers import Standardize, mlp
 from latent_agents.training.offline import Stage
 from latent_agents.training.update import Objective
 
@@ -33,7 +33,7 @@ class Dynamics(nn.Module):
 
     def forward(self, states: Tensor, actions: Tensor) -> Tensor:
         """Map ``(batch, state_size)`` and actions in [-1, 1] to the states one step later."""
-        return states + self.changes.invert(self._change(states, actions))
+        return states + self.changes.invert(self._change(states, actions)).to(states.dtype)
 
     def stage(self, steps: RecordedSteps) -> Stage:
         """Measure the units, and return the training on recorded steps."""
@@ -49,7 +49,7 @@ class Dynamics(nn.Module):
             # Huber's loss lets rare collisions go, which a squared one would smear everywhere.
             return nn.functional.smooth_l1_loss(self._change(*batch[:2]), batch[2], beta=0.1)
 
-        return Stage(sample, Objective(loss, list(self.parameters()), 3e-3), 512)
+        return Stage(sample, Objective(loss, self, 3e-3), 512)
 
     def _change(self, states: Tensor, actions: Tensor) -> Tensor:
         return self.network(torch.cat([self.states(states), actions], -1)).float()
@@ -101,5 +101,5 @@ def refinement_stage(
         imitation = (decoder(batch.recorded, last_only=True) - batch.actions[:, -1:]).square()
         return legs_away + imitation_weight * imitation.mean()
 
-    objective = Objective(loss, list(decoder.parameters()), _LEARNING_RATE, max_grad_norm=1.0)
+    objective = Objective(loss, decoder, _LEARNING_RATE, max_grad_norm=1.0)
     return Stage(sample, objective, _BATCH_SIZE)

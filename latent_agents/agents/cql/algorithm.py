@@ -10,10 +10,10 @@ from latent_agents.agents.cql.learner import Learner, Networks
 from latent_agents.agents.offline import OfflineAgent, StepTable
 from latent_agents.arrays import Array, as_parts, side_by_side
 from latent_agents.data.episodes import Episodes
-from latent_agents.envs.access import EnvSource, made
+from latent_agents.interop.access import EnvSource, made
+from latent_agents.networks.layers import from_arrays, to_arrays
+from latent_agents.networks.seeding import seeded_torch
 from latent_agents.storage import ModelFile, Section
-from latent_agents.training.networks import from_arrays, to_arrays
-from latent_agents.training.seeding import seeded_torch
 
 
 class CQL(OfflineAgent):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from latent_agents.agents.cql.config import CQLConfig
 from latent_agents.agents.offline import StepTable
-from latent_agents.training.networks import Standardize, mlp
+from latent_agents.networks.layers import Standardize, mlp
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 
 _LOG_STD_RANGE = (-5.0, 2.0)
@@ -65,13 +65,13 @@ class Learner:
     def __init__(self, networks: Networks, steps: StepTable, config: CQLConfig) -> None:
         self._networks, self._steps, self._config = networks, steps, config
         critics, targets = [*networks.critics.parameters()], [*networks.targets.parameters()]
-        factors = [networks.log_entropy_factor, networks.log_gap_factor]
+        factors = nn.ParameterList([networks.log_entropy_factor, networks.log_gap_factor])
         rate = config.actor_learning_rate
         self.step = UpdateStep(
             self._batch,
             {
-                "critic": Objective(self._critic_loss, critics, config.learning_rate),
-                "actor": Objective(self._actor_loss, networks.actor.parameters(), rate),
+                "critic": Objective(self._critic_loss, networks.critics, config.learning_rate),
+                "actor": Objective(self._actor_loss, networks.actor, rate),
                 "factors": Objective(self._factor_loss, factors, rate),
             },
             steps.generator,

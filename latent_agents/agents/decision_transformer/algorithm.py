@@ -13,13 +13,13 @@ from latent_agents.agents.decision_transformer.windows import RecordedSteps, sli
 from latent_agents.agents.offline import OfflineAgent
 from latent_agents.arrays import Array, Batch, side_by_side
 from latent_agents.data.episodes import Episodes
-from latent_agents.envs.access import EnvSource
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import EnvSource
+from latent_agents.interop.task import Task
+from latent_agents.networks.inference import Inference
+from latent_agents.networks.layers import from_arrays, to_arrays
+from latent_agents.networks.seeding import seeded_torch
 from latent_agents.storage import ModelFile, Section
-from latent_agents.training.capture import Inference
-from latent_agents.training.networks import from_arrays, to_arrays
 from latent_agents.training.offline import Stage
-from latent_agents.training.seeding import seeded_torch
 from latent_agents.training.update import Objective, warmup_cosine
 from latent_agents.wrappers.goal_bridge import ReturnToGoWrapper, VecReturnToGoWrapper
 from latent_agents.wrappers.guided import wrap_any
@@ -122,7 +122,7 @@ class DecisionTransformer(OfflineAgent):
         config = self.config
         objective = Objective(
             loss,
-            list(self.decoder.parameters()),
+            self.decoder,
             config.learning_rate,
             config.weight_decay,
             config.max_grad_norm,
@@ -134,11 +134,11 @@ class DecisionTransformer(OfflineAgent):
             return
         self.decoder.train()
         try:
-            step = steps.update_step(stage, self.config.precision)
+            step = stage.update_step(steps, self.config.precision)
             losses = self._journal.run(name, step, updates, warmup_cosine)
         finally:
             self.decoder.eval()
-        self._record(name, updates, {**losses, "held_out": steps.held_out_loss(stage)})
+        self._record(name, updates, {**losses, "held_out": stage.held_out_loss(steps)})
 
     def _sections(self) -> dict[str, Section]:
         own = {"target_return": self.target_return, "held_out": self._held_out}

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, scaled_dot_product_attention
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
-from latent_agents.training.networks import Standardize, dropout, mlp
+from latent_agents.networks.layers import Standardize, dropout, mlp
 
 _TIME_STEPS = 1000  # Later steps share the last time embedding.
 _ALL, _LAST, _STATES = slice(None), slice(-1, None), slice(1, None, 3)

@@ -22,16 +22,16 @@ from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.agents.l3p.training_env import TrainingEnv
 from latent_agents.arrays import Array
-from latent_agents.envs.access import EnvSource
-from latent_agents.envs.batching import as_vec_env
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import EnvSource
+from latent_agents.interop.batching import as_vec_env
+from latent_agents.interop.task import Task
 from latent_agents.landmarks.cleanup import cleaned
 from latent_agents.landmarks.graph import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.networks.layers import ACTIVATIONS
+from latent_agents.networks.seeding import draw_seed, seeded_torch
 from latent_agents.storage import PathLike
-from latent_agents.training.networks import ACTIVATIONS
 from latent_agents.training.presets import check_names, choose
-from latent_agents.training.seeding import draw_seed, seeded_torch
 from latent_agents.wrappers.guided import wrap_any
 from latent_agents.wrappers.landmark_subgoal import (
     LandmarkSubgoalWrapper,
@@ -103,7 +103,7 @@ class L3P(DDPG):
         # A saved model needs no env to act.
         envs: Any = None if isinstance(env, Task) else as_vec_env(env, n_envs)
         self.task = env if isinstance(env, Task) else Task.of(envs)
-        recipe = self.task.preset.online_recipe if preset == "auto" else preset
+        recipe = self.task.profile.online_recipe if preset == "auto" else preset
         config, self._training = choose(L3P_PRESETS, recipe, settings), None
         if envs is not None:
             self._training, n_envs = TrainingEnv.of(envs, config.body), envs.num_envs
@@ -142,7 +142,7 @@ class L3P(DDPG):
         self._fitted_at = self._run_began = 0
         self._setup_model()
         if verbose:
-            print(f"Task preset: {self.task.preset.name} (legs of {config.leg_steps} steps)")
+            print(f"Task profile: {self.task.profile.name} (legs of {config.leg_steps} steps)")
 
     @property
     def planner(self) -> LandmarkPlanner:

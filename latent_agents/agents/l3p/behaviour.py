@@ -4,15 +4,14 @@ import numpy as np
 
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import GoalActor
-from latent_agents.arrays import Array, Batch
-from latent_agents.envs.arrival import Reached
+from latent_agents.arrays import Array, Batch, state_of
+from latent_agents.interop.arrival import Reached
 from latent_agents.landmarks.exploration import Explorer
-from latent_agents.landmarks.features import state_of
 from latent_agents.landmarks.follower import Follower
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.guide import start_follower
-from latent_agents.training.capture import Inference
-from latent_agents.training.seeding import draw_seed
+from latent_agents.networks.inference import Inference
+from latent_agents.networks.seeding import draw_seed
 
 _TASK_GOAL_SHARE = 0.3  # Of episodes, those that begin with a journey to the task's own goal.
 
@@ -40,7 +39,7 @@ class Behaviour:
         self._config, self._reached, self._rng = config, reached, rng
         self._features = features = actor.features_extractor.features
         self._see, self._decide, self._to_env = (
-            Inference(network, usual_rows=n_envs)
+            Inference(network)
             for network in (features, lambda seen: actor.logits(seen).tanh(), features.to_env)
         )
         self._rows = np.arange(n_envs)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
 from latent_agents.training.presets import require_choices
 

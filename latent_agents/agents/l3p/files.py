@@ -9,10 +9,10 @@ from stable_baselines3.common.torch_layers import get_actor_critic_arch
 from torch import nn
 
 from latent_agents.agents.l3p.config import L3PConfig
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.networks.layers import ACTIVATIONS, load_arrays, to_arrays
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage, require_writable
-from latent_agents.training.networks import ACTIVATIONS, load_arrays, to_arrays
 from latent_agents.training.presets import config_from_json
 
 if TYPE_CHECKING:

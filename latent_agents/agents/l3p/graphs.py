@@ -7,11 +7,11 @@ import numpy as np
 from latent_agents.agents.l3p.learner import LandmarkNetworks
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
+from latent_agents.arrays import state_of
 from latent_agents.landmarks import nodes
 from latent_agents.landmarks.config import PlannerConfig
-from latent_agents.landmarks.features import state_of
 from latent_agents.landmarks.graph import MOVES_SAMPLE, VISITED_SAMPLE, LandmarkGraph, move_steps
-from latent_agents.landmarks.reachability import Reachability
+from latent_agents.networks.distances import Reachability
 
 
 def build_graph(

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
-from latent_agents.arrays import Array
-from latent_agents.landmarks.features import measure_stride, state_of
+from latent_agents.arrays import Array, state_of
 from latent_agents.landmarks.graph import VISITED_SAMPLE
-from latent_agents.landmarks.latent import AutoEncoder
-from latent_agents.landmarks.reachability import GoalDistance
+from latent_agents.networks.autoencoder import AutoEncoder
+from latent_agents.networks.distances import GoalDistance
+from latent_agents.networks.features import measure_stride
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 
 _LONGEST_LEGS = 4  # Q is flat beyond this, so larger values of D are noise.
@@ -62,28 +62,25 @@ class Learner:
         targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
         # bf16 cannot tell raw coordinates from those of the next step.
         precision = "fp32" if config.raw_inputs and config.precision == "auto" else config.precision
-        on_device = replay.reward_radius is not None
         # Learning rates are factors here: ``start_updates`` is told the rate.
         self.policy_step = UpdateStep(
             self._policy_batch,
             {
-                "critic": Objective(self._critic_loss, policy.critic.parameters(), 1.0),
-                "actor": Objective(self._actor_loss, policy.actor.parameters(), 1.0),
+                "critic": Objective(self._critic_loss, policy.critic, 1.0),
+                "actor": Objective(self._actor_loss, policy.actor, 1.0),
             },
             self.generator,
             after=lambda: move_towards(targets, online, config.tau),
             precision=precision,
-            captured=on_device,
         )
         self.landmark_step = UpdateStep(
             self._landmark_batch,
             {
-                "distance": Objective(self._distance_loss, networks.distance.parameters(), 1.0),
-                "autoencoder": Objective(self._latent_loss, networks.autoencoder.parameters(), 1.5),
+                "distance": Objective(self._distance_loss, networks.distance, 1.0),
+                "autoencoder": Objective(self._latent_loss, networks.autoencoder, 1.5),
             },
             self.generator,
             precision=precision,
-            captured=on_device,
         )
 
     def measure_units(self, rng: np.random.Generator) -> None:

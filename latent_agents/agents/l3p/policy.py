@@ -10,9 +10,10 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.td3.policies import Actor, MultiInputPolicy
 from torch import Tensor
 
-from latent_agents.landmarks.features import Features, state_keys
-from latent_agents.landmarks.reachability import StateDistance
-from latent_agents.training.networks import from_arrays, to_arrays
+from latent_agents.arrays import state_keys
+from latent_agents.networks.distances import StateDistance
+from latent_agents.networks.features import Features
+from latent_agents.networks.layers import from_arrays, to_arrays
 
 
 def steps_to_value(steps: Tensor, gamma: float) -> Tensor:

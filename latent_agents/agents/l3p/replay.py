@@ -10,9 +10,8 @@ from stable_baselines3.her import HerReplayBuffer
 from torch import Tensor
 
 from latent_agents.agents.l3p.config import L3PConfig
-from latent_agents.arrays import Array, Batch
-from latent_agents.envs.arrival import Reached
-from latent_agents.landmarks.features import state_keys
+from latent_agents.arrays import Array, Batch, state_keys
+from latent_agents.interop.arrival import Reached
 
 _OPEN = 2**62  # The last step of an episode that has not ended.
 _NEARBY_STRIDES = 1.5

@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize
 
-from latent_agents.envs.access import wrapper_names
-from latent_agents.envs.accidents import VecAccidents
-from latent_agents.envs.arrival import Reached, infer_arrival
-from latent_agents.envs.bodies import BODIES
-from latent_agents.envs.task import Task
+from latent_agents.envs.bodies import BODIES, Body
+from latent_agents.interop.access import wrapper_names
+from latent_agents.interop.accidents import VecAccidents
+from latent_agents.interop.arrival import Reached, infer_arrival
+from latent_agents.interop.task import GOAL_KEYS, Task
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class TrainingEnv:
                 "compute_reward(achieved, desired, info) that pays 0/1 or -1/0."
             )
         if body is not None:
-            BODIES[body].require_fits(task)
+            _require_fits(BODIES[body], task)
         envs = VecAccidents(envs, BODIES[body].is_lost if body else None)
         if not {"Monitor", "VecMonitor"} & set(wrapper_names(envs)):
             envs = VecMonitor(envs)
@@ -50,9 +50,25 @@ class TrainingEnv:
 
 def _reward_radius(task: Task, reached: Reached) -> float | None:
     """Return the preset's radius, unless a wrapper has changed the rule that it was chosen for."""
-    preset = task.preset
+    preset = task.profile
     if preset.reward_radius is None or preset.success_radius is None:
         return None
     probes = preset.success_radius * np.outer([0.99, 1.01], np.eye(task.goal_size)[0])
     as_stated = reached(np.zeros_like(probes), probes).tolist() == [True, False]
     return preset.reward_radius if as_stated else None
+
+
+def _require_fits(body: type[Body], task: Task) -> None:
+    """Raise unless the task's spaces are this robot's."""
+    shape = task.shapes["observation"] or ()
+    if not (
+        task.shapes.keys() == set(GOAL_KEYS)
+        and len(shape) == 1
+        and shape[0] >= body.state_size
+        and task.action_space.shape == (body.action_size,)
+    ):
+        raise ValueError(
+            f"The {body.__name__} body reads {body.state_size} numbers under 'observation' and "
+            f"makes {body.action_size} of an action, but {task.name} has {task.shapes} and "
+            f"{task.action_space}. Drop the wrappers that change these, or pass body=None."
+        )

@@ -21,9 +21,9 @@ from stable_baselines3.common.policies import (
 from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
 
-from latent_agents.envs.task import Task
+from latent_agents.interop.task import Task
+from latent_agents.networks.layers import ACTIVATIONS
 from latent_agents.storage import ModelFileError, PathLike
-from latent_agents.training.networks import ACTIVATIONS
 
 # By the module of the saved policy class: the classes for flat and for dict observations.
 _POLICIES: dict[str, tuple[type[BasePolicy], type[BasePolicy]]] = {

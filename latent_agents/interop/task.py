@@ -10,9 +10,9 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from latent_agents.envs.access import AnyEnv, attribute, make_env
 from latent_agents.envs.maze import Maze
-from latent_agents.envs.presets import TaskPreset, preset_for
+from latent_agents.envs.profiles import TaskProfile, profile_for
+from latent_agents.interop.access import AnyEnv, attribute, make_env
 
 GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
 
@@ -62,20 +62,20 @@ class Task:
         return self.env_id or "an unregistered env"
 
     @property
-    def preset(self) -> TaskPreset:
+    def profile(self) -> TaskProfile:
         """What we know about this family of tasks."""
-        return preset_for(self.env_id)
+        return profile_for(self.env_id)
 
     @property
     def leg_steps(self) -> int:
         """The steps of one leg: the preset's, else a tenth of an episode within 10 to 30."""
-        return self.preset.leg_steps or int(np.clip((self.time_limit or 300) // 10, 10, 30))
+        return self.profile.leg_steps or int(np.clip((self.time_limit or 300) // 10, 10, 30))
 
     @property
     def training_steps(self) -> int:
         """L3P's budget of env steps, which grows with a maze."""
         cells = len(self.maze.free_cells) if self.maze else 0
-        return max(20_000, round(self.preset.training_steps + self.preset.steps_per_cell * cells))
+        return max(20_000, round(self.profile.training_steps + self.profile.steps_per_cell * cells))
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...] | None]:

@@ -21,7 +21,7 @@ class D4RLRules:
 
 
 @dataclass(frozen=True)
-class TaskPreset:
+class TaskProfile:
     """Facts about a family of tasks. What is ``None`` is measured or asked of the env.
 
     Attributes:
@@ -92,8 +92,8 @@ _ADROIT_CAMERAS = {
 }
 
 
-def _adroit(task: str) -> TaskPreset:
-    return TaskPreset(
+def _adroit(task: str) -> TaskProfile:
+    return TaskProfile(
         "Adroit",
         leg_steps=80,  # The goal stands still while the hand reaches and grasps.
         steps_for_success=21 if task == "Pen" else 26,
@@ -104,7 +104,7 @@ def _adroit(task: str) -> TaskPreset:
     )
 
 
-_ANT = TaskPreset(
+_ANT = TaskProfile(
     "ant maze",
     leg_steps=20,
     reward_radius=0.4,
@@ -114,7 +114,7 @@ _ANT = TaskPreset(
     steps_per_cell=2000,
     close_up={"distance": 3.2, "azimuth": 90, "elevation": -74},
 )
-_FETCH = TaskPreset(
+_FETCH = TaskProfile(
     "Fetch",
     reward_radius=0.04,
     success_radius=0.05,
@@ -127,17 +127,17 @@ _GRIPPER = replace(
     _FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000, lookahead=6
 )
 
-_PRESETS = {
+_PROFILES = {
     **{f"AdroitHand{task}.*": _adroit(task) for task in _ADROIT_CAMERAS},
     **{
         f"LatentAgents/Adroit-{name}-v0": replace(_adroit(name.removesuffix("-Long")), d4rl=rules)
         for name, rules in ADROIT.items()
     },
-    r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskPreset(
+    r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskProfile(
         "point maze", 30, 0.3, 0.45, training_steps=0, steps_per_cell=200_000 / 46
     ),
     **{
-        f"LatentAgents/Maze2D-{size}-v0": TaskPreset("Maze2D", 30, 0.3, 0.5, d4rl=rules)
+        f"LatentAgents/Maze2D-{size}-v0": TaskProfile("Maze2D", 30, 0.3, 0.5, d4rl=rules)
         for size, rules in MAZE2D.items()
     },
     r"LatentAgents/AntMaze-.*": _ANT,
@@ -149,7 +149,7 @@ _PRESETS = {
 }
 
 
-def preset_for(env_id: str | None) -> TaskPreset:
+def profile_for(env_id: str | None) -> TaskProfile:
     """Return the preset of an env id, or one that states nothing."""
-    matches = (preset for ids, preset in _PRESETS.items() if re.fullmatch(ids, env_id or ""))
-    return next(matches, TaskPreset("unknown task, measured from its own data"))
+    matches = (preset for ids, preset in _PROFILES.items() if re.fullmatch(ids, env_id or ""))
+    return next(matches, TaskProfile("unknown task, measured from its own data"))

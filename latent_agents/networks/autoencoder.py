@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from latent_agents.training.networks import Standardize, mlp
+from latent_agents.networks.layers import Standardize, mlp
 
 
 class AutoEncoder(nn.Module):

@@ -1,15 +1,14 @@
 """What a step-counting network reads, and the units that this is measured in."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_agents.arrays import Array, Batch, side_by_side
+from latent_agents.arrays import Array
 from latent_agents.envs.bodies import BODIES
-from latent_agents.training.networks import Standardize
+from latent_agents.networks.layers import Standardize
 
 PRIOR_LEGS_PER_STRIDE = 1 / 3
 """An optimistic pace. It gives untrained networks a slope, and trained ones a lower bound."""
@@ -36,16 +35,6 @@ def measure_stride(displacements: Array, goals: Array) -> Array:
             for size, mask, default in zip(sizes.T, moved.T, fallback, strict=True)
         ]
     )
-
-
-def state_keys(keys: Iterable[str]) -> list[str]:
-    """Return all of an observation's keys but the goals', in the order that networks read them."""
-    return sorted(set(keys) - {"achieved_goal", "desired_goal"})
-
-
-def state_of(observation: Batch) -> Array:
-    """Return all of a batch of observations but its goals, shape ``(n, state_size)``."""
-    return side_by_side(observation, state_keys(observation))
 
 
 class Features(nn.Module):

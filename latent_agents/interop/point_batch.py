@@ -12,8 +12,8 @@ from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.envs.access import attribute
 from latent_agents.envs.maze2d import Maze2DEnv
+from latent_agents.interop.access import attribute
 
 _MAX_SPEED = 5.0  # PointEnv clips each velocity to this before a step.
 _SUCCESS_RADIUS = 0.45

@@ -15,8 +15,8 @@ from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3, HerReplayBuffer
 from stable_baselines3.common.torch_layers import CombinedExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from latent_agents.agents.sb3_zip import load_sb3_zip
-from latent_agents.envs.task import Task
+from latent_agents.interop.sb3_zip import load_sb3_zip
+from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFileError
 
 HER = {"replay_buffer_class": HerReplayBuffer, "buffer_size": 1000, "learning_starts": 1000}

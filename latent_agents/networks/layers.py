@@ -68,30 +68,38 @@ def dropout(values: Tensor, rate: float) -> Tensor:
 
 
 class Standardize(nn.Module):
-    """Shifts and scales each value by statistics that are measured, not learned."""
+    """Shifts and scales each value by statistics that are measured, not learned.
+
+    It centres in float64 and only then rounds to float32, so the origin may be far away.
+    """
 
     mean: Tensor
     std: Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("std", torch.ones(size))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("std", torch.ones(size, dtype=torch.float32))
 
     def fit(self, values: Tensor) -> Self:
         """Measure rows of ``values``. A column that never changes keeps its scale."""
         std, mean = torch.std_mean(values.double(), dim=0, correction=0)
         self.mean.copy_(mean)
-        self.std.copy_(torch.where(std > 1e-6 * mean.abs() + 1e-9, std, 1.0))
+        self.std.copy_(torch.where(std > _rounding(values) * mean.abs(), std, 1.0))
         return self
 
     def forward(self, values: Tensor) -> Tensor:
         """Map raw values to standard ones."""
-        return (values - self.mean) / self.std
+        return (values - self.mean).float() / self.std
 
     def invert(self, values: Tensor) -> Tensor:
-        """Map standard values back to raw ones."""
+        """Map standard values back to raw ones, in float64."""
         return values * self.std + self.mean
+
+
+def _rounding(values: Tensor) -> float:
+    """Return the relative spread that rounding alone can give to a column of constants."""
+    return 1e-13 if values.dtype == torch.float64 and (values.float() != values).any() else 2e-7
 
 
 @torch.no_grad()

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
+
+from latent_agents.envs.scene_files import remove_scene_file
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
@@ -28,12 +29,6 @@ def made(source: EnvSource) -> "gym.Env[Any, Any] | VecEnv":
     if isinstance(source, str):
         return make_env(source)
     return source() if callable(source) else source
-
-
-def remove_scene_file(env: gym.Env[Any, Any]) -> None:
-    """Remove the file that a maze was built from, which Gymnasium-Robotics never does."""
-    if hasattr(env.unwrapped, "tmp_xml_file_path"):
-        Path(env.unwrapped.tmp_xml_file_path).unlink(missing_ok=True)
 
 
 def call(env: AnyEnv, method: str, *args: Any) -> Any:

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from latent_agents.envs.access import attribute, make_env
+from latent_agents.interop.access import attribute, make_env
 
 _DEEPEST = 5  # An ant maze holds an ant, which holds a model, whose options hold the gravity.
 _NOT_BEHAVIOUR = {"spec", "mujoco_renderer", "_np_random"}

@@ -12,9 +12,9 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from latent_agents.envs.access import EnvSource, attribute, make_env
-from latent_agents.envs.copies import is_as_made
-from latent_agents.envs.point_batch import PointMazeVecEnv
+from latent_agents.interop.access import EnvSource, attribute, make_env
+from latent_agents.interop.copies import is_as_made
+from latent_agents.interop.point_batch import PointMazeVecEnv
 
 _LOG = logging.getLogger(__name__)
 _MAKES_OWN = (PassiveEnvChecker, OrderEnforcing, TimeLimit)  # Inside out, as gym.make adds them.

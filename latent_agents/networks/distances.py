@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
-from latent_agents.landmarks.features import PRIOR_LEGS_PER_STRIDE, Features
-from latent_agents.training.capture import Inference
-from latent_agents.training.networks import mlp
+from latent_agents.networks.features import PRIOR_LEGS_PER_STRIDE, Features
+from latent_agents.networks.inference import Inference
+from latent_agents.networks.layers import mlp
 
 
 class GoalDistance(nn.Module):

@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from latent_agents.envs.access import AnyEnv, attribute, wrapper_names
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import AnyEnv, attribute, wrapper_names
+from latent_agents.interop.task import Task
 
 OBSERVATION_WRAPPERS = frozenset(
     {

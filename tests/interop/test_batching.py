@@ -6,10 +6,10 @@ from gymnasium.envs.registration import EnvSpec
 from helpers import LARGE, assert_same, large
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from latent_agents.envs.access import make_env
-from latent_agents.envs.batching import as_vec_env, borrowed
 from latent_agents.envs.controllers import StraightController
-from latent_agents.envs.point_batch import PointMazeVecEnv
+from latent_agents.interop.access import make_env
+from latent_agents.interop.batching import as_vec_env, borrowed
+from latent_agents.interop.point_batch import PointMazeVecEnv
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from latent_agents.arrays import Array
-from latent_agents.envs.access import AnyEnv, call
-from latent_agents.envs.task import Task
+from latent_agents.interop.access import AnyEnv, call
+from latent_agents.interop.task import Task
 
 Reached = Callable[[Array, Array], Array]
 """Maps achieved and desired goals, each ``(n, goal_size)``, to ``n`` booleans."""
@@ -57,6 +57,6 @@ def infer_arrival(env: AnyEnv, task: Task) -> Reached | None:
     rewards = probe_rewards(env, task)
     if len(np.unique(rewards)) == 2 and rewards[0] > rewards[-1]:
         return lambda achieved, desired: goal_rewards(env, achieved, desired) >= rewards[0]
-    if (radius := task.preset.success_radius) is not None:
+    if (radius := task.profile.success_radius) is not None:
         return lambda achieved, desired: np.linalg.norm(achieved - desired, axis=-1) <= radius
     return None

@@ -1,0 +1,12 @@
+"""Bringing files of an earlier format up to today's, so that no other code knows of them."""
+
+from typing import Any
+
+from latent_agents.arrays import Batch
+from latent_agents.migrations import l3p, landmarks, offline, task
+
+
+def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
+    """Rewrite a file's JSON content and its ``section/name`` arrays in place."""
+    for part in (task, landmarks, l3p, offline):
+        part.from_format_1(content, arrays)

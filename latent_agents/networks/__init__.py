@@ -1,0 +1,1 @@
+"""Small networks: their inputs, their layers, and the distances that they estimate."""
