@@ -46,7 +46,17 @@ class Plan:
         subgoal: The point that it steers to now, shape ``(goal_size,)``.
         route: Points from the subgoal to the goal, shape ``(points, goal_size)``.
         landmarks: Nodes of the graph, shape ``(nodes, goal_size)``.
-        edges: Pairs of indices into ``landmarks``, shape ``(edges, 2)``.
+        edges: Directed pairs ``(from, to)`` of indices into ``landmarks``, shape ``(edges, 2)``.
+            An edge whose reverse is missing is one-way.
+        edge_costs: What search pays for each edge, in steps, with penalties for risk.
+        jumps: Whether each edge is a jump, which the env makes and the agent does not steer.
+        contexts: The context of each landmark, as an index into ``context_names``.
+        context_names: What each context stands for, such as ``"observation[4] = 1"``.
+        context: The index of the context that the agent is in.
+        steps_to_goal: From each landmark to ``goal``; infinite where there is no way.
+        changes: The goal coordinates that the change to each point of ``route`` moves, as booleans
+            of its shape. The first is under way. Only a graph of changes has them.
+        position: The achieved goal from which ``route`` starts, shape ``(goal_size,)``.
         bridge: The latent bridge decoded to goals, shape ``(points, goal_size)``.
         latent_bridge: The bridge itself from the current latent on, shape ``(points, latent)``.
         anchors: Visited goals through which latents are decoded, shape ``(n, goal_size)``.
@@ -58,6 +68,14 @@ class Plan:
     route: Array | None = None
     landmarks: Array | None = None
     edges: Array | None = None
+    edge_costs: Array | None = None
+    jumps: Array | None = None
+    contexts: Array | None = None
+    context_names: tuple[str, ...] | None = None
+    context: int | None = None
+    steps_to_goal: Array | None = None
+    changes: Array | None = None
+    position: Array | None = None
     bridge: Array | None = None
     latent_bridge: Array | None = None
     anchors: Array | None = None
