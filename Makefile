@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-all lint
 
 install: $(INSTALLED)
 
@@ -10,6 +10,9 @@ demo: $(INSTALLED)
 	$(BIN)/latent-agents demo
 
 test: $(INSTALLED)
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-all: $(INSTALLED)
 	$(BIN)/pytest -n 2
 
 lint: $(INSTALLED)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +16,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from latent_agents.bench.report import bootstrap, write_reports
+from latent_agents.bench.curves import draw_curves
+from latent_agents.bench.intervals import bootstrap
+from latent_agents.bench.report import write_reports
 from latent_agents.bench.suite import Suite
+from latent_agents.bench.tables import table
 from latent_agents.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -160,6 +164,49 @@ def test_the_bootstrap_agrees_with_theory_and_counts_both_kinds_of_spread():
     assert bootstrap([[0] * 50, [1] * 200]) == (0.5, 0, 1)
 
 
+def test_the_bootstrap_of_many_episodes_takes_little_memory():
+    tracemalloc.start()
+    bootstrap([[0, 1] * 1000] * 10)
+    assert tracemalloc.get_traced_memory()[1] < 30e6
+    tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("values", "figure", "cells"),
+    [
+        ((1.04, 1.01), "x", ["1.04", "1.01"]),
+        ((250.004, 250.001, float("nan")), "x", ["250.004", "250.001", "nan"]),
+        ((3e-5, 3.02e-5), "x", ["3e-05", "3.02e-05"]),
+        ((0.1 + 0.2, 0.3, "none"), "x", ["0.30", "0.30", "none"]),
+        ((2.04, 2.01), "x:.1f", ["2.0", "2.0"]),
+    ],
+)
+def test_a_column_has_the_digits_that_tell_its_figures_apart(values, figure, cells):
+    rows = {("task", str(index)): [{"x": value}] for index, value in enumerate(values)}
+    assert [line.split()[3] for line in table(rows, {"X": figure}).splitlines()[2:]] == cells
+
+
+def test_seeds_that_were_measured_at_other_steps_are_paired_by_step():
+    steps = (3000, 1000, 2000), (2500, 6000, 10_000)
+    seeds = [{"curve": [{"steps": s, "y": s / 500} for s in own]} for own in steps]
+    x, y = draw_curves({("task", "method"): seeds}, "").axes[0].lines[0].get_data()
+    assert x.tolist() == [1, 2, 2.5, 3, 6, 10]
+    np.testing.assert_allclose(y, 2 * x)
+
+
+def test_a_result_names_the_commit_that_measured_it(suite):
+    suite(COINS + 'WORKERS, REPORTS = 1, [Table("all", JOBS, provenance=True)]')
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for command in ("init -q", "add suite.py", "commit -qm Begin"):
+        subprocess.run([*git, *command.split()], check=True)
+    commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True)[:10]
+    assert main(["bench", "suite.py", "--only", "*fair-0"]) == 0
+    Path("suite.py").write_text(Path("suite.py").read_text() + "\n# Edited.")
+    assert main(["bench", "suite.py", "--only", "*odd*"]) == 0
+    assert f"Commit: {commit}, {commit}-dirty." in Path("results/suite/README.md").read_text()
+
+
+@pytest.mark.slow
 def test_a_killed_suite_resumes_its_run_and_draws_the_whole_curve(suite):
     suite("""
 from latent_agents.bench.work import train_l3p
@@ -214,6 +261,7 @@ def ray_address(monkeypatch):
             yield address
 
 
+@pytest.mark.slow
 def test_ray_runs_on_both_nodes_and_a_killed_workers_job_goes_on_from_its_files(suite, ray_address):
     Path("beside.py").write_text("ANSWER = 42")
     suite("""

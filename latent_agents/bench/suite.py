@@ -17,6 +17,9 @@ from latent_agents.storage import PathLike
 Result = dict[str, Any]
 """A job's figures, which may be nested. A list holds one number for each episode."""
 
+Rows = dict[tuple[str, str], list[Result]]
+"""The results of each task and method, by seed. An unfinished job's is empty."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -69,13 +72,16 @@ class Table:
     Attributes:
         name: Marks the table's place in the page.
         jobs: Those to show.
-        columns: Maps each heading to a figure, such as ``"test.planned.success"``. The first is
-            also shown for each seed. By default, every figure.
+        columns: Maps each heading to a figure, such as ``"test.planned.success"``, which may
+            end in a format, as in ``"ratio:.1f"``. The first is also shown for each seed. By
+            default, every figure.
+        provenance: Name the commits and processors that measured the jobs, below the table.
     """
 
     name: str
     jobs: Sequence[Job]
     columns: Mapping[str, str] | None = None
+    provenance: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,12 +99,13 @@ class Curves:
 
 @dataclass(frozen=True)
 class Suite:
-    """A Python file that defines ``JOBS``, and perhaps ``REPORTS`` and the ``PAGE`` for them."""
+    """A Python file that defines ``JOBS``, and perhaps ``REPORTS``, ``PAGE`` and ``WORKERS``."""
 
     path: Path
     jobs: dict[str, Job]
     reports: Sequence[Table | Curves]
     page: Path
+    workers: int | None = None
 
     @classmethod
     def read(cls, source: PathLike) -> Self:
@@ -117,7 +124,8 @@ class Suite:
             raise ValueError(f"{count} jobs are named {name}. Vary their task, method or seed.")
         reports = defined.get("REPORTS", [Table("all", jobs), Curves("curves", jobs)])
         page = path.parent / defined.get("PAGE", f"results/{path.stem}/README.md")
-        return cls(path, {job.name: job for job in jobs}, reports, page.resolve())
+        by_name = {job.name: job for job in jobs}
+        return cls(path, by_name, reports, page.resolve(), defined.get("WORKERS"))
 
     def result_path(self, job: Job) -> Path:
         """Return where a job's result is kept."""
@@ -125,13 +133,18 @@ class Suite:
 
     def result(self, job: Job) -> Result | None:
         """Return a job's figures, or ``None`` if it has not finished."""
+        record = self.record(job)
+        return record and record["result"]
+
+    def record(self, job: Job) -> Result | None:
+        """Return a finished job's file: its ``result``, and what measured it."""
         path = self.result_path(job)
         if not path.exists():
             return None
         try:
             kept = json.loads(path.read_bytes())
             if kept["job"] == job.description:
-                return dict(kept["result"])
+                return {**kept, "result": dict(kept["result"])}
         except (ValueError, LookupError, TypeError) as error:
             raise ValueError(f"{path} is damaged. Delete it to measure again.") from error
         raise ValueError(

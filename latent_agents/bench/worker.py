@@ -3,11 +3,13 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
@@ -60,16 +62,25 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
+def _processor() -> str:
+    about = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", about.read_text() if about.exists() else "")
+    return named[1] if named else platform.processor() or platform.machine()
+
+
 def _main(suite: str, tag: str, folder: str) -> None:
+    # On Windows, loading these hangs while another thread waits on standard input.
+    for module in ("scipy.linalg", "scipy.sparse.linalg", "scipy.spatial", "scipy.special"):
+        import_module(module)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     job = next((job for job in Suite.read(suite).jobs.values() if job.tag == tag), None)
     if job is None:
         sys.exit("The suite has changed since this command began. Run it again.")
     versions = {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES}}
-    record = {"job": job.description, "versions": versions, "result": dict(job.run(Path(folder)))}
+    record = {"job": job.description, "versions": versions, "processor": _processor()}
+    record["result"] = dict(job.run(Path(folder)))
     with atomic_path(Path(folder, RECORD)) as draft:
-        text = json.dumps(record, separators=(",", ":"), default=lambda array: array.tolist())
-        draft.write_text(text + "\n")
+        draft.write_text(json.dumps(record, default=lambda array: array.tolist()))
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def bench(
     Args:
         suite: A Python file that defines JOBS, or the name of one in benchmarks/.
         only: Patterns of the jobs to run, such as 'ant-*'.
-        workers: Jobs at once. By default one for each core.
+        workers: Jobs at once. By default the suite's WORKERS, or one for each core.
         ray: The address of a Ray cluster to run on. Its nodes need latent-agents installed.
         runs: The folder for each job's log, checkpoint and model.
         json: Print the results as JSON.
