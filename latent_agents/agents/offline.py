@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.utils import configure_logger, get_device
 
-from latent_agents.arrays import Array, side_by_side
+from latent_agents.arrays import Array
 from latent_agents.data.episodes import DatasetSource, Episodes
 from latent_agents.data.trajectories import Trajectories
 from latent_agents.interop.task import Task
@@ -41,7 +41,7 @@ class StepTable(Trajectories):
         super().__init__(episodes.lengths, device, rng)
         middle, half_width = action_units(episodes.task.action_space)
         actions = ((episodes.actions - middle) / half_width).clip(-1, 1)
-        states = side_by_side(episodes.observations, state_keys)
+        states = np.concatenate([episodes.part(key) for key in state_keys], axis=1)
         self.states, self.actions, self.rewards = (
             torch.as_tensor(array, dtype=torch.float32, device=device)
             for array in (states, actions, episodes.rewards)
@@ -200,13 +200,14 @@ class OfflineAgent(ABC):
         if self.seed is None:
             raise ValueError("Only a seeded run can resume. Pass seed= to use checkpoint=.")
         fields = ("actions", "rewards", "lengths", "terminated")
-        data = {name: getattr(episodes, name) for name in fields}
+        data = {name: getattr(episodes, name) for name in fields} | episodes.observations
+        data |= {k: v.astype(np.float32) for k, v in data.items() if k not in fields[2:]}
         # Weights are summed, not hashed: their last bits differ from one kind of CPU to another.
         weights = self._sections()["policy"].arrays.values()
         total = sum(np.tanh(np.abs(array), dtype=float).sum() for array in weights)
         return {
             "agent": type(self).__name__,
-            "dataset": checksum(str(self.task.to_json()), data | episodes.observations),
+            "dataset": checksum(str(self.task.to_json()), data),
             **{name: str(value) for name, value in asdict(self.config).items()},
             "seed": str(self.seed),
             "number of updates": str(updates),

@@ -1,31 +1,47 @@
 """Episodes in memory, checked once so that nothing later can misalign them."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
+import gymnasium as gym
 import minari
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from latent_agents.arrays import Array, Batch
+from latent_agents.data import rows
+from latent_agents.data.array_files import read_arrays
 from latent_agents.data.minari_io import open_dataset
 from latent_agents.data.minari_task import task_of
+from latent_agents.data.spaces import fitting_task, own_task, row_sizes, with_goal_spaces
 from latent_agents.interop.task import Task
 
+Achieved = Sequence[int] | Array | Literal["auto"] | None
 
-@dataclass(frozen=True, repr=False)
+_FILE_SUFFIXES = (".npz", ".npy", ".hdf5", ".h5", ".pkl")
+_MAZE_RADIUS = 0.5  # No public maze counts a goal as reached from farther away.
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Episodes:
-    """Episodes laid end to end. One of T steps takes T + 1 rows; its last has no action.
+    """Recorded episodes, which every offline learner takes. Use ``from_arrays`` or ``load``.
+
+    They are laid end to end, in their own dtypes. An episode of T steps takes T + 1 rows: the last
+    holds its final observation, and no action.
 
     Attributes:
-        task: Where they come from.
-        observations: float32, shape ``(rows, size)`` each. A Box is under ``"observation"``.
-        actions: Shape ``(rows, action_size)``; zero in an episode's last row.
-        rewards: Shape ``(rows,)``; likewise.
+        task: The spaces, and the env if it is known.
+        observations: Shape ``(rows, size)`` for each key. A flat one is under ``"observation"``.
+        actions: Shape ``(rows, action_size)``, or ``(rows, 1)`` for discrete ones.
+        rewards: Shape ``(rows,)``; zero in an episode's last row, and where there are none.
         lengths: The steps of each episode.
         terminated: Whether each ended for good, rather than being cut off.
+        achieved: The coordinates of a flat observation that were made its achieved goal.
     """
 
     task: Task
@@ -34,35 +50,84 @@ class Episodes:
     rewards: Array
     lengths: Array
     terminated: Array
+    achieved: tuple[int, ...] | None = None
 
     def __repr__(self) -> str:
         return f"Episodes({len(self.lengths)} episodes, {self.lengths.sum()} steps)"
 
     @classmethod
-    def load(cls, source: "DatasetSource") -> "Episodes":
-        """Load a dataset, or the episodes left in a filtered one. A remote id is downloaded."""
+    def from_arrays(
+        cls,
+        observations: rows.Observations,
+        actions: ArrayLike,
+        ends: ArrayLike,
+        rewards: ArrayLike | None = None,
+        achieved: Achieved = None,
+        *,
+        terminations: ArrayLike | None = None,
+        next_observations: rows.Observations | None = None,
+        env: gym.Env[Any, Any] | None = None,
+    ) -> Self:
+        """Take arrays that have one row for each step, episode after episode. They are copied.
+
+        Args:
+            observations: The observation before each action, as an array or a dict of arrays.
+            actions: Floats are continuous actions, and integers are discrete ones.
+            ends: True on each episode's last row.
+            rewards: What each action earned.
+            achieved: The coordinates of an observation that a goal names, or ``"auto"`` for those
+                that last. It makes goal data of flat data.
+            terminations: True where an episode ended for good. By default all were cut off.
+            next_observations: The observation after each action. Only each episode's last is read;
+                without them, the one before it stands in.
+            env: Supplies the spaces and the id. By default the actions' bounds are the data's.
+        """
+        given = {
+            "observations": observations,
+            "actions": actions,
+            "ends": ends,
+            "rewards": rewards,
+            "terminations": terminations,
+            "next_observations": next_observations,
+        }
+        return cls._from_rows(given, env)._with_goals(achieved)
+
+    @classmethod
+    def load(
+        cls,
+        source: "DatasetSource",
+        achieved: Achieved = None,
+        *,
+        env: gym.Env[Any, Any] | None = None,
+    ) -> "Episodes":
+        """Read an npz file as OGBench's, an HDF5 file as D4RL's, or a Minari dataset.
+
+        Args:
+            source: A path, a Minari id, which is downloaded if it is not local, or a
+                ``MinariDataset``, filtered or not.
+            achieved: As in ``from_arrays``.
+            env: Likewise, for a file.
+        """
         if isinstance(source, Episodes):
-            return source
-        if not isinstance(source, str | minari.MinariDataset):
+            return source._with_goals(achieved)
+        if isinstance(source, str | os.PathLike):
+            if (path := Path(source).expanduser()).is_file():
+                return cls._from_rows(read_arrays(path), env)._with_goals(achieved)
+            if not isinstance(source, str) or path.suffix in _FILE_SUFFIXES:
+                raise FileNotFoundError(f"There is no data file at {path}.")
+            source = open_dataset(source)
+        if not isinstance(source, minari.MinariDataset):
             raise TypeError(
-                f"Expected a Minari id or a MinariDataset, not {type(source).__name__}."
+                "Expected Episodes, a path, a Minari id or a MinariDataset, not "
+                f"{type(source).__name__}. Episodes.from_arrays takes arrays."
             )
-        dataset = open_dataset(source) if isinstance(source, str) else source
-        return cls.join(dataset.iterate_episodes(), task_of(dataset))
+        episodes = cls.join(source.iterate_episodes(), task_of(source))
+        return episodes._without_stale_goals()._with_goals(achieved)
 
     @classmethod
     def join(cls, episodes: Iterable[Any], task: Task) -> Self:
         """Check and join records that are shaped like Minari's ``EpisodeData``."""
-        space = task.observation_space
-        parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
-        if not isinstance(task.action_space, spaces.Box):
-            raise TypeError(
-                f"Only continuous (Box) actions can be learned, not {task.action_space}."
-            )
-        if not all(isinstance(part, spaces.Box) for part in parts.values()):
-            raise TypeError(f"Observations must be a Box or a dict of them, not {space}.")
-        sizes = {key: spaces.flatdim(part) for key, part in parts.items()}
-        sizes |= {"actions": spaces.flatdim(task.action_space), "rewards": 1}
+        sizes = row_sizes(task)
         tables, terminated = [], []
         for episode in episodes:
             tables.append(_checked(episode, sizes))
@@ -72,12 +137,7 @@ class Episodes:
         lengths = np.array([len(table["actions"]) - 1 for table in tables])
         joined = {key: np.concatenate([table.pop(key) for table in tables]) for key in sizes}
         actions, rewards = joined.pop("actions"), joined.pop("rewards")[:, 0]
-        result = cls(task, joined, actions, rewards, lengths, np.array(terminated))
-        if (
-            task.has_goals
-        ):  # In the public maze data, row 0 still shows the previous episode's goal.
-            joined["desired_goal"][result.starts] = joined["desired_goal"][result.starts + 1]
-        return result
+        return cls(task, joined, actions, rewards, lengths, np.array(terminated))
 
     @cached_property
     def starts(self) -> Array:
@@ -89,20 +149,87 @@ class Episodes:
         """The last row of each episode."""
         return self.starts + self.lengths
 
+    def part(self, key: str) -> Array:
+        """Return one key's observations. Data that names no goals aimed at where it ended."""
+        if key == "desired_goal" and key not in self.observations:
+            return self.per_row(self.observations["achieved_goal"][self.ends])
+        return self.observations[key]
+
     def per_row(self, values: Array) -> Array:
         """Repeat one value for each episode along its rows."""
-        return np.repeat(values, self.lengths + 1)
+        return np.repeat(values, self.lengths + 1, axis=0)
 
     def returns_to_go(self) -> Array:
         """Return the undiscounted reward from each row to its episode's end."""
         to_the_very_end = np.cumsum(self.rewards[::-1], dtype=np.float64)[::-1]
-        return (to_the_very_end - self.per_row(to_the_very_end[self.ends])).astype(np.float32)
+        return to_the_very_end - self.per_row(to_the_very_end[self.ends])
 
     def pairs(self, gaps: Array, rng: np.random.Generator) -> Array:
         """Return random rows and those ``gaps`` later, or their episodes' last: ``(2, n)``."""
         first = rng.integers(len(self.rewards), size=len(gaps))
         last = self.ends[np.searchsorted(self.ends, first)]
         return np.stack([first, np.minimum(first + gaps, last)])
+
+    @classmethod
+    def _from_rows(cls, given: dict[str, Any], env: gym.Env[Any, Any] | None) -> Self:
+        """Take ``from_arrays``' arrays out of ``given``, to free each once it is copied."""
+        actions = rows.numbers("actions", given.pop("actions"))
+        if not actions.size:
+            raise ValueError("actions is empty, so there is nothing to learn from.")
+        count, is_dict = len(actions), isinstance(given["observations"], Mapping)
+        seen = rows.parts("observations", given.pop("observations"), count)
+        ends, final = rows.flags("ends", given["ends"], count), np.zeros(count, bool)
+        if given["terminations"] is not None:
+            final = rows.flags("terminations", given["terminations"], count)
+        last = np.append(np.flatnonzero((ends | final)[:-1]), count - 1)
+        finals = rows.final_observations(seen, given.pop("next_observations", None), last)
+        task = own_task(seen, actions, is_dict) if env is None else fitting_task(env, seen, actions)
+        actions = rows.with_last_rows(actions, last, 0)
+        tables = {key: rows.with_last_rows(seen.pop(key), last, finals[key]) for key in finals}
+        rewards = np.zeros(len(actions), np.float32)
+        if given.get("rewards") is not None:
+            earned = rows.scalars("rewards", given["rewards"], count)
+            rewards = rows.with_last_rows(earned, last, 0)[:, 0]
+        return cls(task, tables, actions, rewards, np.diff(last, prepend=-1), final[last])
+
+    def _with_goals(self, achieved: Achieved) -> Self:
+        if achieved is None:
+            return self
+        if self.task.has_goals or "observation" not in self.observations:
+            raise ValueError(
+                "achieved= picks coordinates of a flat observation, but these data have "
+                f"{', '.join(self.observations)}. Leave it out."
+            )
+        flat, chosen = self.observations["observation"], np.asarray(achieved)
+        size = flat.shape[1]
+        if not (
+            chosen.dtype.kind in "iu"
+            and chosen.ndim == 1
+            and -size <= chosen.min() <= chosen.max() < size
+            and len(np.unique(chosen % size)) == len(chosen)
+        ):
+            raise ValueError(
+                f'achieved must be "auto" or list different indices below {size}, got {achieved}.'
+            )
+        goals = flat[:, chosen]
+        space = self.task.observation_space
+        parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
+        task = replace(self.task, observation_space=with_goal_spaces(parts, goals))
+        observations = self.observations | {"achieved_goal": goals}
+        indices = tuple((chosen % size).tolist())
+        return replace(self, task=task, observations=observations, achieved=indices)
+
+    def _without_stale_goals(self) -> Self:
+        """In the public maze data, an episode's first row still shows the goal just reached."""
+        if self.task.maze is not None and self.task.has_goals:
+            goals, first = self.observations["desired_goal"], self.starts
+            away = np.linalg.norm(goals[first] - self.observations["achieved_goal"][first], axis=1)
+            stale = first[away <= _MAZE_RADIUS]
+            goals[stale] = goals[stale + 1]
+        return self
+
+
+DatasetSource = str | os.PathLike[str] | minari.MinariDataset | Episodes
 
 
 def _checked(episode: Any, sizes: Mapping[str, int]) -> Batch:
@@ -115,18 +242,18 @@ def _checked(episode: Any, sizes: Mapping[str, int]) -> Batch:
     if steps == 0:
         raise ValueError(f"Episode {episode.id} is empty. {fix}")
     for key, size in sizes.items():
-        values = np.asarray(given.get(key, ()), dtype=np.float32)
-        rows = steps if key in ("actions", "rewards") else steps + 1
-        if len(values) != rows or values.size != rows * size:
+        values = np.asarray(given.get(key, ()))
+        count = steps if key in ("actions", "rewards") else steps + 1
+        if len(values) != count or values.size != count * size:
             raise ValueError(
-                f"Episode {episode.id} is misaligned: with {steps} actions, {key} needs {rows} "
+                f"Episode {episode.id} is misaligned: with {steps} actions, {key} needs {count} "
                 f"rows of {size}, but has shape {values.shape}. {fix}"
             )
         if not np.isfinite(values).all():
-            raise ValueError(f"Episode {episode.id} has non-finite values in {key}. {fix}")
-        tables[key] = np.zeros((steps + 1, size), np.float32)
-        tables[key][:rows] = values.reshape(rows, size)
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise ValueError(
+                f"Episode {episode.id} has non-finite values in {key}, row {row}. {fix}"
+            )
+        tables[key] = np.zeros((steps + 1, size), values.dtype)
+        tables[key][:count] = values.reshape(count, size)
     return tables
-
-
-DatasetSource = str | minari.MinariDataset | Episodes

@@ -98,7 +98,7 @@ class CLaP(DecisionTransformer):
         self._run("pretraining", steps, self._imitation(steps.with_actions), counts["pretraining"])
 
         points = torch.as_tensor(
-            bridge_points(episodes.observations, self.task), device=self.device
+            bridge_points(episodes.observations, self.task), dtype=torch.float32, device=self.device
         )
         final_point = points[torch.as_tensor(episodes.ends)].mean(0)
         if self._planner is None:
@@ -108,7 +108,9 @@ class CLaP(DecisionTransformer):
 
         task_goals = final_point.expand_as(points)
         if self.task.has_goals:
-            task_goals = torch.as_tensor(episodes.observations["desired_goal"], device=self.device)
+            task_goals = torch.as_tensor(
+                episodes.part("desired_goal"), dtype=torch.float32, device=self.device
+            )
         else:  # Bridges will end at or near this one point.
             config = replace(config, task_goal_share=max(config.task_goal_share, 0.5))
         data = PlannedWindows(steps, encoder, points, task_goals, config)

@@ -27,7 +27,7 @@ class RecordedSteps(StepTable):
         super().__init__(episodes, state_keys, device, rng)
         led = torch.arange(len(self.actions), device=device) + config.action_lead
         self.actions = self.actions[torch.minimum(led, self.last - 1)]
-        self.returns = torch.as_tensor(episodes.returns_to_go(), device=device)
+        self.returns = torch.as_tensor(episodes.returns_to_go(), dtype=torch.float32, device=device)
         self._offsets = torch.arange(1 - config.context, 1, device=device)
 
     def window(self, rows: Tensor) -> tuple[Window, Tensor]:
