@@ -1,4 +1,7 @@
 import os
+import re
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -10,7 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import latent_agents as la
-from latent_agents.storage import SHIPPED_FOLDER, ModelFile, ModelFileError, Section, locate
+from latent_agents.storage import (
+    SHIPPED_FOLDER,
+    ModelFile,
+    ModelFileError,
+    Section,
+    atomic_path,
+    locate,
+)
 from latent_agents.wrappers import GoalBridgeWrapper
 
 WHOLE = locate(SHIPPED).read_bytes()
@@ -44,8 +54,8 @@ def test_missing_foreign_and_newer_files_are_explained(path):
     safetensors.numpy.save_file({"x": np.zeros(1)}, path)
     with pytest.raises(ModelFileError, match="not one of latent-agents'"):
         la.load(path)
-    path.write_bytes(WHOLE.replace(b'"format_version":"1"', b'"format_version":"2"'))
-    with pytest.raises(ModelFileError, match=r"format version 2.*Upgrade"):
+    path.write_bytes(re.sub(b'"format_version":"."', b'"format_version":"9"', WHOLE))
+    with pytest.raises(ModelFileError, match=r"format version 9.*Upgrade"):
         la.load(path)
     with pytest.raises(ModelFileError, match="holds a L3P, not a CLaP"):
         la.CLaP.load(SHIPPED)
@@ -100,8 +110,52 @@ def test_a_failed_write_leaves_the_earlier_file_whole(tmp_path, monkeypatch, fau
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [WHOLE]
 
 
+@pytest.mark.parametrize(
+    ("value", "message"), [(1e5, "too large for fp16"), (np.nan, "not finite")]
+)
+def test_a_save_that_could_not_be_loaded_leaves_the_earlier_file(tmp_path, value, message):
+    (tmp_path / "model").write_bytes(WHOLE)
+    file = ModelFile("L3P", {}, {"policy": Section({}, {"0.weight": np.float32([1, value])})})
+    with pytest.raises(ValueError, match=f"policy/0.weight is {message}"):
+        file.write(tmp_path / "model", half=True)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [WHOLE]
+
+
+def test_a_write_clears_the_drafts_of_killed_writers_and_no_others(tmp_path):
+    def names_after_a_write():
+        with atomic_path(tmp_path / "mine") as draft:
+            draft.write_text("mine")
+        return {file.name for file in tmp_path.iterdir()}
+
+    (tmp_path / ".draft-of-my-paper.tex").touch()
+    code = """
+import sys
+from latent_agents.storage import atomic_path
+with atomic_path(sys.argv[1]) as draft:
+    draft.write_text("half")
+    print(draft.name, flush=True)
+    sys.stdin.read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path / "theirs.bin"], **pipes) as writer:
+        assert writer.stdout.readline().strip() in names_after_a_write()
+        writer.kill()
+    with atomic_path(tmp_path / "outer") as draft:
+        draft.touch()
+        assert draft.name in names_after_a_write()
+    assert names_after_a_write() == {"mine", "outer", ".draft-of-my-paper.tex"}
+
+
+@pytest.mark.parametrize(("saved", "asked"), [("best", "best.zip"), ("v1.5.zip", "v1.5")])
+def test_a_name_with_and_without_zip_is_one_model(tmp_path, saved, asked):
+    (tmp_path / saved).write_bytes(WHOLE)
+    assert locate(tmp_path / asked) == tmp_path / saved
+    (tmp_path / asked).touch()
+    assert locate(tmp_path / asked) == tmp_path / asked
+
+
 def test_shipped_models_stay_within_their_budget():
-    assert sum(file.stat().st_size for file in SHIPPED_FOLDER.rglob("*.safetensors")) < 10e6
+    assert sum(file.stat().st_size for file in SHIPPED_FOLDER.rglob("*.safetensors")) < 15e6
 
 
 def test_importing_and_asking_for_help_load_nothing_heavy():

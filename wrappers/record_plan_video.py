@@ -106,7 +106,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._note(observation, info)
         if self._first_frame is not None:
             path = self._folder / f"{self._name}-{self._episode}.{self._format}"
-            self._writer = VideoWriter(path, self._camera.size, self._fps)
+            self._writer = VideoWriter(path, self._fps)
             self._writer.add(self._first_frame)
         self._stepped, self._first_frame = True, None
         if self._writer is not None:

@@ -1,88 +1,93 @@
-"""Streaming frames through ffmpeg into a file that gets its name only once it is whole."""
+"""Streaming frames into a clip that gets its name only once it is whole."""
 
-import contextlib
-import subprocess
-import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from imageio_ffmpeg import get_ffmpeg_exe
-from PIL import Image
+import imageio.v2 as imageio
+import numpy as np
+from imageio_ffmpeg import count_frames_and_secs
+from numpy.typing import ArrayLike
 
-from latent_agents.storage import atomic_path, claim_file, draft_path
+from latent_agents.storage import claim_file, drafting
 
+if TYPE_CHECKING:
+    from moviepy import VideoClip
+
+# A palette for each frame: a shared one would keep every frame in memory until the end.
+_PALETTES = "split[a][b];[a]palettegen=128:stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
 FORMATS = {
-    "mp4": ["-c:v", "libx264", "-preset", "veryfast", "-pix_fmt", "yuv420p", "-threads", "1"],
-    # A palette for each frame: a shared one would keep every frame in memory until the end.
-    "gif": [
-        "-vf",
-        "split[a][b];[a]palettegen=128:stats_mode=single[p];[b][p]paletteuse=new=1:dither=none",
-    ],
+    "mp4": ("libx264", "yuv420p", ["-preset", "veryfast", "-threads", "1"]),
+    "gif": ("gif", "pal8", ["-f", "gif", "-vf", _PALETTES]),
 }
-_FFMPEG_OPTIONS = ["-y", "-loglevel", "error", "-xerror"]
 
 
 class VideoWriter:
-    """Encodes one clip. It never replaces a file: if ``path`` is taken, a number is added."""
+    """Encodes one clip. It never replaces a file: if ``path`` is taken, a number is added.
 
-    def __init__(self, path: Path, size: tuple[int, int], fps: float) -> None:
-        self._path, self._draft = path, draft_path(path)
-        self._messages = tempfile.TemporaryFile()  # noqa: SIM115
-        frames = [
-            "-f",
-            "rawvideo",
-            "-pix_fmt",
-            "rgb24",
-            "-s",
-            "{}x{}".format(*size),
-            "-r",
-            str(fps),
-        ]
-        output = [*FORMATS[path.suffix[1:]], f"file:{self._draft}"]
-        self._encoder = subprocess.Popen(
-            [get_ffmpeg_exe(), *_FFMPEG_OPTIONS, *frames, "-i", "-", *output],
-            stdin=subprocess.PIPE,
-            stderr=self._messages,
-            pipesize=2**20,  # Room for a frame, so that rendering need not wait for the encoder.
-            start_new_session=True,  # Ctrl-C is ours to handle.
+    Attributes:
+        has_failed: Whether the encoder has stopped before its time. ``finish`` then raises.
+    """
+
+    def __init__(self, path: Path, fps: float) -> None:
+        self._path, self._frames, self.has_failed = path, 0, False
+        self._cleanup = ExitStack()
+        # imageio streams only to the suffixes of videos, and would hold a whole GIF in memory.
+        self._draft = self._cleanup.enter_context(drafting(path.absolute().with_suffix(".mp4")))
+        codec, pixels, options = FORMATS[path.suffix[1:]]
+        self._encoder = imageio.get_writer(
+            self._draft,
+            format="FFMPEG",  # type: ignore[arg-type]
+            fps=float(fps),
+            codec=codec,
+            pixelformat=pixels,
+            output_params=list(options),
+            macro_block_size=1,
+            ffmpeg_log_level="quiet",
         )
 
-    def add(self, frame: Image.Image) -> None:
-        """Append a frame. If the encoder has died, ``finish`` says why."""
-        assert self._encoder.stdin is not None
-        with contextlib.suppress(BrokenPipeError):
-            self._encoder.stdin.write(frame.tobytes())
-
-    @property
-    def has_failed(self) -> bool:
-        """Whether the encoder has stopped before its time."""
-        return self._encoder.poll() is not None
+    def add(self, frame: ArrayLike) -> None:
+        """Append an RGB frame."""
+        if not self.has_failed:
+            try:
+                self._encoder.append_data(np.asarray(frame))
+                self._frames += 1
+            except OSError:
+                self.has_failed = True
 
     def finish(self) -> Path:
         """Close the clip and return its path. A failed one leaves no file."""
-        try:
-            self._encoder.communicate()
-            self._messages.seek(0)
-            _check(self._encoder.returncode, self._messages.read(), self._path)
-            return self._draft.replace(claim_file(self._path))
-        finally:
-            self._messages.close()
-            self._draft.unlink(missing_ok=True)
+        with self._cleanup:
+            self._encoder.close()
+            with suppress(RuntimeError):  # imageio does not report how its encoder ended.
+                if not self.has_failed and count_frames_and_secs(self._draft)[0] >= self._frames:
+                    return self._draft.replace(claim_file(self._path))
+            raise OSError(
+                f"The video encoder stopped while writing {self._path}. "
+                "Check that the disk has room."
+            )
 
 
-def join_clips(clips: Sequence[Path], path: Path) -> None:
-    """Join clips of one height into an MP4, left to right. Shorter ones hold their last frame."""
-    inputs = [argument for clip in clips for argument in ("-i", f"file:{clip}")]
-    with atomic_path(path) as draft:
-        output = ["-filter_complex", f"hstack={len(clips)}", *FORMATS["mp4"], f"file:{draft}"]
-        command = [get_ffmpeg_exe(), *_FFMPEG_OPTIONS, "-nostdin", *inputs, *output]
-        result = subprocess.run(command, capture_output=True)
-        _check(result.returncode, result.stderr, path)
+def side_by_side(clips: Sequence["VideoClip"]) -> "VideoClip":
+    """Join clips of one height, left to right. Shorter ones hold their last frame."""
+    from moviepy import clips_array
+
+    longest = max(clip.duration for clip in clips)
+    held = [
+        clip.time_transform(lambda t, end=clip.duration - 1 / clip.fps: min(t, end))
+        for clip in clips
+    ]
+    return clips_array([[clip.with_duration(longest) for clip in held]], bg_color=(0, 0, 0))
 
 
-def _check(status: int, messages: bytes, path: Path) -> None:
-    if status or messages:
-        raise OSError(
-            f"The video encoder stopped while writing {path} (status {status}): "
-            f"{messages.decode(errors='replace').strip()} Check that the disk has room."
-        )
+def join_clips(paths: Sequence[Path], path: Path) -> Path:
+    """Write the clips at ``paths`` side by side, and return where."""
+    from moviepy import VideoFileClip
+
+    with ExitStack() as opened:
+        clips = [opened.enter_context(VideoFileClip(p.absolute(), audio=False)) for p in paths]
+        writer = VideoWriter(path, clips[0].fps)
+        for frame in side_by_side(clips).iter_frames(clips[0].fps, dtype="uint8"):
+            writer.add(frame)
+        return writer.finish()

@@ -1,6 +1,7 @@
 import gc
 import os
 import tracemalloc
+from pathlib import Path
 
 import gymnasium as gym
 import imageio.v3 as imageio
@@ -15,6 +16,7 @@ from latent_agents.envs.controllers import StraightController
 from latent_agents.interop.access import make_env
 from latent_agents.interop.task import Task
 from latent_agents.video import colours, gl
+from latent_agents.video.writer import VideoWriter, join_clips
 from latent_agents.wrappers import RecordPlanVideo
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on")
@@ -152,12 +154,28 @@ def test_a_dead_encoder_is_reported_and_earlier_clips_stay(tmp_path):
     with RecordPlanVideo(large(max_episode_steps=5), tmp_path, size=64) as env:
         rollout(StraightController(), env, 5)
         rollout(StraightController(), env, 2)
-        env._writer._encoder.kill()
-        env._writer._encoder.wait()
+        encoder = env._writer._encoder._write_gen.gi_frame.f_locals["p"]
+        encoder.kill()
+        encoder.wait()
         with pytest.raises(OSError, match="encoder stopped"):
             env.step(np.zeros(2))
     assert list(tmp_path.iterdir()) == env.paths
     assert frame_count(env.paths[0]) == 6
+
+
+def test_joined_clips_keep_every_frame_and_the_shorter_holds_its_last(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder, clips = Path("-a:b %03d"), []
+    for frames in (3, 7):
+        writer = VideoWriter(folder / "clip.mp4", 50)
+        for index in range(frames):
+            writer.add(np.full((16, 16, 3), 30 * index, np.uint8))
+        clips.append(writer.finish())
+    joined = imageio.imread(join_clips(clips, folder / "both.mp4").absolute(), plugin="FFMPEG")
+    assert np.round(joined[:, 8, [4, 28], 0].T / 30).tolist() == [
+        [0, 1, 2, 2, 2, 2, 2],
+        [0, 1, 2, 3, 4, 5, 6],
+    ]
 
 
 def test_without_gl_other_envs_name_the_packages(monkeypatch, tmp_path):

@@ -1,30 +1,23 @@
 """The one file format: safetensors with JSON metadata, written atomically and never executed."""
 
-import errno
-import itertools
 import json
-import os
-import uuid
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from latent_agents.arrays import Array
 from latent_agents.migrations import from_format_1
+from latent_agents.storage.drafts import PathLike, atomic_path
+from latent_agents.storage.names import locate
 
 FORMAT_VERSION = 2
-SHIPPED_FOLDER = Path(__file__).parent / "pretrained"
-_DRAFT = ".draft-"
-
-PathLike = str | os.PathLike[str]
 
 
 class ModelFileError(ValueError):
@@ -53,11 +46,12 @@ class ModelFile:
         Args:
             path: Used as given, whatever its suffix.
             half: Round the layers' weights and biases to fp16. Other arrays stay exact.
+
+        Raises:
+            ValueError: If a number is not finite as stored, so that the file could not be read.
         """
         arrays = {
-            f"{name}/{key}": np.asarray(
-                array, np.float16 if half and key.endswith(("weight", "bias")) else None, order="C"
-            )
+            f"{name}/{key}": _as_stored(array, half, f"{name}/{key}", path)
             for name, section in self.sections.items()
             for key, array in section.arrays.items()
         }
@@ -113,94 +107,6 @@ class ModelFile:
         return self.sections[name]
 
 
-def shipped_models() -> list[str]:
-    """Return the names of the models that come with the package."""
-    files = SHIPPED_FOLDER.glob("*/*.safetensors")
-    return sorted(f"{file.parent.name}/{file.stem}" for file in files)
-
-
-def locate(source: PathLike) -> Path:
-    """Return the file that a path or a shipped name stands for. A user's file comes first."""
-    if Path(source).is_file():
-        return Path(source)
-    if source in shipped_models():
-        return SHIPPED_FOLDER / f"{source}.safetensors"
-    raise FileNotFoundError(
-        f"There is no model file at {source}. Give the path of a saved model, or the name of a "
-        f"shipped one: {', '.join(shipped_models())}."
-    )
-
-
-def draft_path(path: Path) -> Path:
-    """Return a hidden, unique path beside ``path``, with the same suffix."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f"{_DRAFT}{uuid.uuid4().hex[:8]}{path.suffix}")
-
-
-def require_writable(folder: PathLike) -> Path:
-    """Make a folder, and fail now, before any work, if files cannot be written there."""
-    try:
-        probe = draft_path(Path(folder, "probe"))
-        probe.touch()
-    except OSError as error:
-        reason = "a file of that name exists" if error.errno == errno.EEXIST else error.strerror
-        raise type(error)(f"Cannot write in {folder}: {reason}. Choose another folder.") from error
-    probe.unlink(missing_ok=True)
-    return Path(folder)
-
-
-@contextmanager
-def exclusive_folder(folder: PathLike) -> Iterator[Path]:
-    """Yield a writable folder that no other run has, less the model drafts that killed ones left.
-
-    Raises:
-        filelock.Timeout: If another has it.
-    """
-    with FileLock(require_writable(folder) / ".lock", timeout=0):
-        for draft in Path(folder).glob(f"{_DRAFT}*.safetensors"):
-            draft.unlink(missing_ok=True)
-        yield Path(folder)
-
-
-def claim_file(path: Path) -> Path:
-    """Create and return an empty ``path`` or, if that is taken, ``path-2`` and so on."""
-    require_writable(path.parent)
-    return _claim(
-        lambda tag: path.with_stem(path.stem + tag), lambda free: free.touch(exist_ok=False)
-    )
-
-
-def claim_folder(path: Path) -> Path:
-    """Like ``claim_file``, for a folder."""
-    require_writable(path.parent)
-    return _claim(lambda tag: path.with_name(path.name + tag), Path.mkdir)
-
-
-def _claim(tagged: Callable[[str], Path], create: Callable[[Path], None]) -> Path:
-    for number in itertools.count(1):
-        with suppress(FileExistsError):  # Creating is the test, so two processes cannot both win.
-            create(path := tagged(f"-{number}" if number > 1 else ""))
-            break
-    return path
-
-
-@contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a draft path, which replaces ``path`` if the block succeeds."""
-    draft = draft_path(Path(path))
-    try:
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        if error.errno and not error.filename:  # A full disk names no file.
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 @contextmanager
 def refusing_damage(source: PathLike) -> Iterator[None]:
     """Report what goes wrong while objects are built from a file's content as a fault of it."""
@@ -214,8 +120,22 @@ def refusing_damage(source: PathLike) -> Iterator[None]:
         ) from error
 
 
+def _as_stored(array: Array, half: bool, name: str, path: PathLike) -> Array:
+    rounded = half and name.endswith(("weight", "bias"))
+    with np.errstate(over="ignore"):
+        stored = np.asarray(array, np.float16 if rounded else None, order="C")
+    if np.isfinite(stored).all():
+        return stored
+    if np.isfinite(array).all():
+        raise ValueError(f"{name} is too large for fp16, so {path} is not written. Leave out half.")
+    raise ValueError(
+        f"{name} is not finite, so {path} is not written. If training diverged, go back to a "
+        "checkpoint and lower the learning rate."
+    )
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, dict[str, str]]]:
+def _opened(path: Path) -> Iterator[tuple[safe_open, dict[str, str]]]:
     """Yield an open file of a version that this release reads, and its metadata."""
     try:
         with safe_open(path, framework="numpy") as file:
