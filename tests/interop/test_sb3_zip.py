@@ -85,10 +85,6 @@ class Custom(CombinedExtractor):
     pass
 
 
-def normalized():
-    return VecNormalize(DummyVecEnv([large]))
-
-
 @pytest.mark.parametrize(
     ("algorithm", "make", "kwargs", "cause"),
     [
@@ -105,14 +101,6 @@ def normalized():
             HER,
             "another action_space",
         ),
-        (SAC, normalized, HER, "trained under VecNormalize"),
-        (
-            SAC,
-            lambda: VecNormalize(DummyVecEnv([large]), norm_obs_keys=["observation"]),
-            HER,
-            "trained under VecNormalize",
-        ),
-        (A2C, normalized, {}, "trained under VecNormalize"),
     ],
 )
 def test_a_zip_that_cannot_be_rebuilt_shows_the_python_route(
@@ -122,8 +110,60 @@ def test_a_zip_that_cannot_be_rebuilt_shows_the_python_route(
         load_sb3_zip(saved(tmp_path, algorithm, make(), **kwargs), Task.of(large()))
 
 
-def test_statistics_beside_a_zip_are_not_ignored(tmp_path):
-    path = saved(tmp_path, SAC, **HER)
-    normalized().save(tmp_path / "vec_normalize.pkl")
+def in_float32():
+    return gym.wrappers.DtypeObservation(gym.wrappers.FlattenObservation(large()), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "make", "keys", "cause"),
+    [
+        (SAC, large, None, "it was trained under"),
+        (SAC, large, ["observation"], "it was trained under"),
+        (A2C, large, None, "it was trained under"),
+        (TD3, in_float32, None, "does not tell whether"),
+    ],
+)
+def test_a_normalised_agent_runs_only_with_its_statistics(tmp_path, algorithm, make, keys, cause):
+    env, path = make(), tmp_path / "model"
+    statistics = VecNormalize(DummyVecEnv([make]), norm_obs_keys=keys)
+    policy = "MultiInputPolicy" if make is large else "MlpPolicy"
+    small = {} if algorithm is A2C else {"buffer_size": 20}
+    theirs = algorithm(policy, statistics, seed=0, **small).learn(10)
+    theirs.save(path)
+    with pytest.raises(ModelFileError, match=f"{cause}.*--normalize"):
+        load_sb3_zip(path, Task.of(env))
+    statistics.observation_space.sample()  # A space that has a generator pickles that too.
+    statistics.save(tmp_path / "stats.pkl")
+    seen = env.reset(seed=0)[0]
+    for normalize, inputs in (
+        (tmp_path / "stats.pkl", statistics.normalize_obs(seen)),
+        (False, seen),
+    ):
+        ours = load_sb3_zip(path, Task.of(env), normalize).predict(seen, deterministic=True)
+        np.testing.assert_array_equal(ours[0], theirs.predict(inputs, deterministic=True)[0])
+
+
+def test_statistics_beside_a_zip_are_not_ignored_and_run_no_code(tmp_path):
+    path, file = saved(tmp_path, SAC, **HER), tmp_path / "stats.pkl"
+    statistics = VecNormalize(DummyVecEnv([large]))
+    statistics.note = Touch(tmp_path / "ran")
+    statistics.save(file)
     with pytest.raises(ModelFileError, match="lies beside it"):
         load_sb3_zip(path, Task.of(large()))
+    load_sb3_zip(path, Task.of(large()), file)
+    assert not (tmp_path / "ran").exists()
+    VecNormalize(DummyVecEnv([in_float32])).save(file)
+    with pytest.raises(ModelFileError, match="is for observations of"):
+        load_sb3_zip(path, Task.of(large()), file)
+
+
+def test_harmless_keys_are_passed_over(tmp_path):
+    with zipfile.ZipFile(saved(tmp_path, SAC, **HER)) as original:
+        data, weights = json.loads(original.read("data")), original.read("policy.pth")
+    data["policy_kwargs"] |= {"device": "cuda", "normalize_images": False, "sde_net_arch": None}
+    with zipfile.ZipFile(tmp_path / "older.zip", "w") as older:
+        older.writestr("data", json.dumps(data))
+        older.writestr("policy.pth", weights)
+    seen, task = large().reset(seed=0)[0], Task.of(large())
+    agents = (load_sb3_zip(tmp_path / name, task) for name in ("older", "model"))
+    np.testing.assert_array_equal(*(agent.predict(seen, deterministic=True)[0] for agent in agents))
