@@ -30,3 +30,8 @@ def state_keys(keys: Iterable[str]) -> list[str]:
 def state_of(observation: Batch) -> Array:
     """Return all of a batch of observations but its goals, shape ``(n, state_size)``."""
     return side_by_side(observation, state_keys(observation))
+
+
+def as_floats(values: Array) -> Array:
+    """Return an array as float32, or as float64 if that would lose anything."""
+    return values.astype(np.promote_types(values.dtype, np.float32), copy=False)

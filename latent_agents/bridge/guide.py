@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from latent_agents.arrays import Array, Batch, side_by_side
+from latent_agents.arrays import Array, Batch, as_floats, side_by_side
 from latent_agents.bridge.maths import bridge_step
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.interop.task import Task
@@ -20,6 +20,8 @@ class ReturnToGoGuide(Guide):
 
     def __init__(self, space: spaces.Space[Any], n_envs: int, target_return: float) -> None:
         self.observation_space = _with_vectors(space, return_to_go=1, timestep=1)
+        if not np.isfinite(target_return):
+            raise ValueError(f"target_return must be a finite number, got {target_return}.")
         self._target = target_return
         self._to_go, self._time = np.zeros((2, n_envs, 1))
 
@@ -73,14 +75,14 @@ class BridgeGuide(Guide):
             target = planner.target_return if target_return is None else target_return
             self._counts = ReturnToGoGuide(space, n_envs, target)
             self.observation_space = self._counts.observation_space
-        self._goal = np.full((n_envs, len(planner.final_point)), np.nan)
+        self._goal, self._point = np.full((2, n_envs, len(planner.final_point)), np.nan)
         self._end, self._target = np.full((2, n_envs, size), np.nan, np.float32)
         self._remaining = np.zeros((n_envs, 1), np.float32)
         self._generators = [np.random.default_rng(row) for row in range(n_envs)]
 
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
         """Forget the episodes of ``rows``, and seed their bridges."""
-        self._goal[rows] = self._end[rows] = np.nan
+        self._goal[rows] = self._point[rows] = self._end[rows] = np.nan
         if self._counts:
             self._counts.reset(rows, seeds)
         for row, seed in zip(rows, seeds, strict=True):
@@ -90,8 +92,11 @@ class BridgeGuide(Guide):
     def observe(self, step: Step) -> tuple[Batch, Batch]:
         """Return the observations with each bridge's next point."""
         planner, rows, observation = self._planner, step.rows, step.observation
-        latents = planner.encode(bridge_points(observation, planner.task))
-        goals = self._goal_points(observation)
+        # What is missing for a while stays as it was. A bridge with no end yet stays where it is.
+        points = bridge_points(observation, planner.task)
+        points = self._point[rows] = _filled(points, self._point[rows], planner.final_point)
+        goals = _filled(self._goal_points(observation), self._goal[rows], points)
+        latents = planner.encode(points)
         targets = self._advance(rows, latents, goals)
         if self._counts is None:
             waypoints = planner.waypoints(targets, self._end[rows], goals)
@@ -151,7 +156,17 @@ class BridgeGuide(Guide):
 
 def bridge_points(observation: Batch, task: Task) -> Array:
     """Return what is encoded: the achieved goals or, without goals, all of each observation."""
-    return side_by_side(observation, ["achieved_goal"] if task.has_goals else sorted(task.shapes))
+    keys = ["achieved_goal"] if task.has_goals else sorted(task.shapes)
+    return as_floats(side_by_side(observation, keys))
+
+
+def _filled(values: Array, earlier: Array, default: Array) -> Array:
+    """Replace the rows that are not finite by the earlier ones, or else by the default."""
+    for other in (earlier, default):
+        if (known := np.isfinite(values).all(axis=1, keepdims=True)).all():
+            break
+        values = np.where(known, values, other)
+    return values
 
 
 def _with_vectors(space: spaces.Space[Any], **sizes: int) -> spaces.Dict:

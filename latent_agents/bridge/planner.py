@@ -56,7 +56,7 @@ class BridgePlanner(Planner):
     @torch.inference_mode()
     def encode(self, points: Array) -> Array:
         """Map goals, or flat observations where there are no goals, to latents."""
-        return self.encoder(torch.tensor(points, dtype=torch.float32)).numpy()
+        return self.encoder(torch.tensor(points)).numpy()
 
     def decode(self, latents: Array) -> Array:
         """Return the visited goal nearest to each latent."""

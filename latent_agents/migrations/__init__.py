@@ -8,5 +8,5 @@ from latent_agents.migrations import l3p, landmarks, offline, task
 
 def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
     """Rewrite a file's JSON content and its ``section/name`` arrays in place."""
-    for part in (task, landmarks, l3p, offline):
+    for part in (offline, task, landmarks, l3p):
         part.from_format_1(content, arrays)

@@ -8,6 +8,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import latent_agents as la
+from latent_agents.agents.actions import ActionCode
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps, slide
@@ -139,8 +140,9 @@ def test_the_decoder_is_causal_and_blind_to_its_answer(tokens):
 
 def test_windows_built_while_acting_equal_those_drawn_in_training(dial_data):
     steps = RecordedSteps(
-        Episodes.load(dial_data),
+        data := Episodes.load(dial_data),
         ["observation"],
+        ActionCode.of(data),
         TransformerConfig(context=3),
         torch.device("cpu"),
         np.random.default_rng(0),

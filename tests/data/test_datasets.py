@@ -114,12 +114,6 @@ class Random:
         return np.array([self.space.sample() for _ in episode_start]), None
 
 
-def test_discrete_actions_are_refused():
-    env = gym.make("CartPole-v1")
-    with pytest.raises(TypeError, match="continuous"):
-        la.CLaP(la.collect("tests/cart-v0", env, Random(env), steps=50))
-
-
 @pytest.mark.parametrize("name", ["shipped", "shipped_clap"])
 @pytest.mark.filterwarnings("ignore:.*now runs on")
 def test_recording_through_monitor_and_a_planner_keeps_the_task(request, name):

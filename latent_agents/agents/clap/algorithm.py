@@ -2,17 +2,19 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
+from latent_agents.agents.clap.briefing import Briefing, OffsetBriefing, drift_features
 from latent_agents.agents.clap.config import CLAP_PRESETS, CLaPConfig
 from latent_agents.agents.clap.improvement import Improvement
-from latent_agents.agents.clap.plans import PlannedWindows, drift_features
-from latent_agents.agents.clap.refinement import Dynamics, refinement_stage
+from latent_agents.agents.clap.plans import PlannedWindows
+from latent_agents.agents.clap.refinement import TRUSTED_ERROR, Dynamics, refinement_stage
 from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
-from latent_agents.agents.decision_transformer.network import Decoder
+from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
 from latent_agents.arrays import Batch, state_keys
 from latent_agents.bridge.encoder import BridgeEncoder
@@ -22,7 +24,7 @@ from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource
 from latent_agents.landmarks.nodes import farthest_points
 from latent_agents.landmarks.planner import LandmarkPlanner
-from latent_agents.networks.layers import in_chunks
+from latent_agents.networks.layers import from_arrays, in_chunks, to_arrays
 from latent_agents.networks.seeding import draw_seed
 from latent_agents.storage import ModelFile, Section
 from latent_agents.training.offline import Stage
@@ -52,6 +54,7 @@ class CLaP(DecisionTransformer):
     _added_keys = (*DecisionTransformer._added_keys, "latent", "latent_target")
 
     config: CLaPConfig
+    briefing: Briefing
     landmarks: LandmarkPlanner | None = None
     _planner: BridgePlanner | None = None
 
@@ -62,11 +65,16 @@ class CLaP(DecisionTransformer):
             raise RuntimeError("This model has no bridge yet. Call learn() first.")
         return self._planner
 
-    def wrap(self, env: EnvSource) -> Any:
-        """Return an env or a ``VecEnv`` under the landmarks, if there are any, and the bridge."""
+    def wrap(self, env: EnvSource, target_return: float | None = None) -> Any:
+        """Return an env or a ``VecEnv`` under the landmarks, if there are any, and the bridge.
+
+        ``target_return`` is what an episode should earn, where the decoder reads returns.
+        """
         if self.landmarks is not None:
             env = wrap_any(env, LandmarkSubgoalWrapper, VecLandmarkSubgoalWrapper, self.landmarks)
-        return wrap_any(env, GoalBridgeWrapper, VecGoalBridgeWrapper, self.planner)
+        forms = (GoalBridgeWrapper, VecGoalBridgeWrapper)
+        single, vector = (partial(form, target_return=target_return) for form in forms)
+        return wrap_any(env, single, vector, self.planner)
 
     @property
     def _by_hindsight(self) -> bool:
@@ -80,26 +88,44 @@ class CLaP(DecisionTransformer):
             return keys
         return ["achieved_goal", *state_keys(keys)]
 
-    def _build_decoder(self, plan_size: int = 0) -> Decoder:
-        return super()._build_decoder(self.config.bridge.latent_size + bool(self.config.hindsight))
+    def _build_briefing(self) -> Briefing:
+        config, state_size = self.config, self._sizes[0]
+        if config.plan == "offset":
+            self.task.require_goals('CLaP with plan="offset"')
+            return OffsetBriefing(state_size, self.task.goal_size, config.hindsight)
+        return Briefing(state_size, config.bridge.latent_size + bool(config.hindsight))
 
+    def _initialize(self, episodes: Episodes) -> None:
+        self.briefing = self._build_briefing().to(self.device)
+        super()._initialize(episodes)
+
+    def _build_decoder(self) -> Decoder:
+        sizes = self.briefing.state_size, self._code.size, self.briefing.plan_size
+        return Decoder(self.config, *sizes, self._code.is_discrete)
+
+    @torch.inference_mode()
     def _decoder_inputs(self, observation: Batch) -> Batch:
-        plans = observation["latent_target"]
-        if self.config.hindsight:
-            latents = torch.tensor(observation["latent"])
-            plans = drift_features(self.planner.encoder, latents, torch.tensor(plans)).numpy()
-        return {**super()._decoder_inputs(observation), "plans": plans}
+        inputs, bridge = super()._decoder_inputs(observation), observation["latent_target"]
+        if not self.config.hindsight:
+            return inputs | {"plans": bridge}
+        given = observation["latent"], bridge, inputs["states"], observation.get("desired_goal", ())
+        latents, targets, states, goals = map(torch.tensor, given)
+        drift = drift_features(self.planner.encoder, latents, targets)
+        states, plans = self.briefing(*(part.to(self.device) for part in (states, goals, drift)))
+        return inputs | {"states": states.numpy(force=True), "plans": plans.numpy(force=True)}
 
     def _run_stages(self, episodes: Episodes, steps: RecordedSteps, updates: int | None) -> None:
         config, counts = self.config, self._share(updates)
-        # The data's returns belong to the goals that it pursued, not to hindsight ones; and
-        # a decoder that saw them would explain away the luck that refinement by value learns from.
-        self._measure(steps, use_returns=not self._by_hindsight and config.refinement != "value")
-        self._run("pretraining", steps, self._imitation(steps.with_actions), counts["pretraining"])
-
         points = torch.as_tensor(
-            bridge_points(episodes.observations, self.task), dtype=torch.float32, device=self.device
+            bridge_points(episodes.observations, self.task), device=self.device
         )
+
+        def unplanned(rows: torch.Tensor) -> tuple[Window, torch.Tensor]:
+            window, actions = steps.with_actions(rows)
+            return window._replace(states=self.briefing.states_of(window.states)), actions
+
+        self._run("pretraining", steps, self._imitation(unplanned), counts["pretraining"])
+
         final_point = points[torch.as_tensor(episodes.ends)].mean(0)
         if self._planner is None:
             encoder = self._learn_encoder(steps, points, counts["encoder"])
@@ -109,32 +135,46 @@ class CLaP(DecisionTransformer):
         task_goals = final_point.expand_as(points)
         if self.task.has_goals:
             task_goals = torch.as_tensor(
-                episodes.part("desired_goal"), dtype=torch.float32, device=self.device
+                episodes.part("desired_goal"), dtype=points.dtype, device=self.device
             )
         else:  # Bridges will end at or near this one point.
             config = replace(config, task_goal_share=max(config.task_goal_share, 0.5))
-        data = PlannedWindows(steps, encoder, points, task_goals, config)
+        data = PlannedWindows(steps, self.briefing, encoder, points, task_goals, config)
         self._run("finetuning", steps, self._imitation(data), counts["finetuning"])
-        if counts["refinement"]:
+        if counts.get("refinement"):
             refine = self._imagine if config.refinement == "dynamics" else self._improve
-            self._run("refinement", steps, refine(data, counts), counts["refinement"])
+            if stage := refine(data, counts):
+                self._run("refinement", steps, stage, counts["refinement"])
         if config.landmarks is not None and self.task.has_goals:
             seed = draw_seed(self._rng)
             self.landmarks = LandmarkPlanner.from_dataset(episodes, seed, preset=config.landmarks)
 
-    def _imagine(self, data: PlannedWindows, counts: dict[str, int]) -> Stage:
-        """Fit the dynamics, and return the refinement in them."""
+    def _measure(self, steps: RecordedSteps) -> None:
+        self.briefing.measure(steps)
+        states = steps.states[steps.draw(100_000)]
+        self.decoder.states.fit(self.briefing.states_of(states))
+        # The data's returns belong to the goals that it pursued, not to hindsight ones; and
+        # a decoder that saw them would explain away the luck that refinement by value learns from.
+        if not self._by_hindsight and self.config.refinement != "value":
+            self.decoder.measure_returns(steps.returns, steps.times)
+
+    def _imagine(self, data: PlannedWindows, counts: dict[str, int]) -> Stage | None:
+        """Fit the dynamics, and return the refinement in them if they can be trusted that far."""
         steps = data.steps
         dynamics = Dynamics(steps.states.shape[1], steps.actions.shape[1]).to(self.device)
         self._run("dynamics", steps, dynamics.stage(steps), counts["dynamics"])
         dynamics.requires_grad_(False)
+        error = dynamics.imagining_error(steps, data.encoder.leg_steps)
+        self.losses.setdefault("dynamics", {})["imagined"] = error
+        if error > TRUSTED_ERROR:
+            return None
         return refinement_stage(self.decoder, dynamics, data, self.config.imitation_weight)
 
     def _improve(self, data: PlannedWindows, counts: dict[str, int]) -> Stage:
         """Fit the value and its slope, and return the imitation of the improved actions."""
 
         def mean_actions(rows: torch.Tensor) -> torch.Tensor:
-            window = data(rows, data.encoder(data.task_goals[rows]))[0]
+            window = data(rows, data.task_goals[rows])[0]
             return self.decoder(window, last_only=True)[:, 0]
 
         steps = data.steps
@@ -148,8 +188,9 @@ class CLaP(DecisionTransformer):
     def _share(self, updates: int | None) -> dict[str, int]:
         """Return each stage's updates: the config's, or ``updates`` split in their proportions."""
         counts = self.config.stage_updates
-        if self.config.refinement == "dynamics" and not self.task.has_goals:
-            counts |= {"dynamics": 0, "refinement": 0}
+        imagines = self.config.refinement == "dynamics"
+        if self._code.is_discrete or (imagines and not self.task.has_goals):
+            counts = {name: counts[name] for name in ("pretraining", "encoder", "finetuning")}
         if self._planner is not None:  # Envs are wrapped with this bridge, so it stays.
             counts |= {"pretraining": 0, "encoder": 0}
         if updates is None:
@@ -195,9 +236,13 @@ class CLaP(DecisionTransformer):
 
     def _sections(self) -> dict[str, Section]:
         planners = [planner for planner in (self._planner, self.landmarks) if planner is not None]
-        return super()._sections() | {p.section_name: p.to_section() for p in planners}
+        sections = super()._sections()
+        sections["policy"].arrays.update(to_arrays(self.briefing, "briefing."))
+        return sections | {planner.section_name: planner.to_section() for planner in planners}
 
     def _restore(self, file: ModelFile) -> None:
+        arrays = file.section("policy").arrays
+        self.briefing = from_arrays(self._build_briefing, arrays, "briefing.").to(self.device)
         super()._restore(file)
         if "bridge" in file.sections:
             self._planner = BridgePlanner.from_section(file.sections["bridge"], self.task)

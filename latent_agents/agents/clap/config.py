@@ -27,6 +27,8 @@ class CLaPConfig(TransformerConfig):
     """Of each model that refinement uses."""
     refinement_updates: int = 1_200
     """Of the decoder in those models."""
+    plan: Literal["bridge", "offset"] = "bridge"
+    """What the decoder is told: the bridge's next step, or the offset to the bridge's end."""
     hindsight: int = 100
     """Bridges in training end at most this many steps ahead. 0 shows the decoder the true next
     latent and the task's goal instead, as in the paper."""
@@ -50,6 +52,12 @@ class CLaPConfig(TransformerConfig):
             raise ValueError("Refinement needs hindsight and model_updates above 0.")
         if self.landmarks is not None and getattr(self.landmarks, "nodes", None) != "mixture":
             raise ValueError("landmarks must be None, or a PlannerConfig with the default nodes.")
+        if self.plan != "bridge" and not self.hindsight:
+            raise ValueError(f"plan={self.plan!r} needs hindsight above 0.")
+        if self.refinement == "value" and self.refinement_updates and self.chunk > 1:
+            raise ValueError(
+                "Refinement by value improves one action at a time, so chunk must be 1."
+            )
         if not 0 <= self.task_goal_share <= 1:
             raise ValueError("task_goal_share must lie between 0 and 1.")
 

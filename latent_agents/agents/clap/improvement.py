@@ -44,7 +44,7 @@ class Improvement:
         )
         self._units = Standardize(state_size).to(device).fit(steps.states[rows])
         self._scatter = (steps.actions - means)[rows].std(0) + 1e-6
-        self._rewards = steps.rewards * (1 - _DISCOUNT) / (steps.rewards.std() + 1e-6)
+        self._rewards = steps.rewards * (1 - _DISCOUNT) / steps.rewards.std().clamp(min=1e-30)
         self._value = mlp(state_size, _HIDDEN, 1).to(device)
         self._slope = mlp(state_size, _HIDDEN, 1 + action_size).to(device)
 
@@ -90,7 +90,7 @@ class Improvement:
         """
         returns = self._steps.returns[self._steps.first[self._steps.draw(10_000)]]
         typical, good = returns.quantile(0.5), returns.quantile(0.9)
-        distance = boldness * ((good - typical) / (good.abs() + 1e-9)).clamp(max=_MOST_ROOM)
+        distance = boldness * ((good - typical) / good.abs().clamp(min=1e-30)).clamp(max=_MOST_ROOM)
         rows = torch.arange(len(self._means), device=self._means.device)
         slopes = in_chunks(lambda some: self._baseline_and_slope(self._inputs(some))[1], rows)
         sizes = torch.linalg.vector_norm(slopes, dim=1, keepdim=True)

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from latent_agents.agents.clap.plans import PlannedWindows, repinned_plans
+from latent_agents.agents.clap.plans import PlannedWindows
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
 from latent_agents.networks.layers import Standardize, mlp
 from latent_agents.training.offline import Stage
 from latent_agents.training.update import Objective
+
+TRUSTED_ERROR = 0.25
+"""The largest ``imagining_error`` under which refinement runs. Beyond it, it ruins a gait."""
 
 _DECISIONS = 6
 _LEG_SHARE_HELD = 0.13  # Each imagined action is held this long, so six last most of a leg.
@@ -51,12 +54,27 @@ class Dynamics(nn.Module):
 
         return Stage(sample, Objective(loss, self, 3e-3), 512)
 
+    @torch.no_grad()
+    def imagining_error(self, steps: RecordedSteps, length: int) -> float:
+        """Return the typical error after ``length`` recorded actions, against the real change."""
+        first = rows = steps.draw(1024, steps.has_held_out)
+        states = steps.states[rows]
+        for _ in range(length):
+            going = rows < steps.last[rows]
+            states = torch.where(going[:, None], self(states, steps.actions[rows]), states)
+            rows = rows + going
+        real = steps.states[rows]
+        error, change = (
+            (real - other) / self.changes.std for other in (states, steps.states[first])
+        )
+        return float((error.norm(dim=1) / change.norm(dim=1)).nanmedian().nan_to_num(1, 1))
+
     def _change(self, states: Tensor, actions: Tensor) -> Tensor:
         return self.network(torch.cat([self.states(states), actions], -1)).float()
 
 
 class _Starts(NamedTuple):
-    window: Window  # On bridges to the goals below.
+    window: Window  # Of raw states.
     goals: Tensor
     recorded: Window  # On hindsight bridges, for the imitation term.
     actions: Tensor
@@ -75,27 +93,28 @@ def refinement_stage(
     def sample(rows: Tensor) -> _Starts:
         goals = data.goals(rows)
         recorded, actions = data(rows, goals)
-        offsets = torch.randn(near, goal_size, generator=steps.generator, device=rows.device)
+        offsets = torch.randn(
+            near, goal_size, generator=steps.generator, dtype=torch.float32, device=rows.device
+        )
         spread = _NEAR_STEPS * dynamics.changes.std[:goal_size]
-        goals[:near] = encoder(data.points[rows[:near]] + spread * offsets)
-        return _Starts(data(rows, goals)[0], goals, recorded, actions)
+        goals = torch.cat([data.points[rows[:near]] + spread * offsets, goals[near:]])
+        return _Starts(steps.window(rows)[0], goals, recorded, actions)
 
     def loss(batch: _Starts) -> Tensor:
-        window, goals, distances = batch.window, batch.goals[:, None], []
-        context = window.states.shape[1]
+        window, ends, distances = batch.window, encoder(batch.goals), []
+        context, action_size = window.actions.shape[1:]
         for _ in range(_DECISIONS):
-            action = decoder(window, last_only=True)
+            briefed = data.briefed(window, window.states[..., :goal_size], batch.goals)
+            action = decoder(briefed, last_only=True)[..., :action_size]
             states = list(window.states.unbind(1))
             for _ in range(hold):
                 states.append(dynamics(states[-1], action[:, 0]))
-            latest = torch.stack(states[-context:], 1)
-            latents = encoder(latest[..., :goal_size])
-            distances.append(torch.linalg.vector_norm(goals - latents, dim=-1)[:, -1])
+            latents = encoder(states[-1][:, :goal_size])
+            distances.append(torch.linalg.vector_norm(ends - latents, dim=-1))
             window = window._replace(
-                states=latest,
+                states=torch.stack(states[-context:], 1),
                 times=window.times + hold,
                 actions=action.expand(-1, context, -1),
-                plans=repinned_plans(encoder, latents, goals),
             )
         legs_away = torch.stack(distances).mean() / (encoder.speed * encoder.leg_steps)
         imitation = (decoder(batch.recorded, last_only=True) - batch.actions[:, -1:]).square()

@@ -7,7 +7,8 @@ import torch
 
 from latent_agents.agents.cql.config import CQL_PRESETS, CQLConfig
 from latent_agents.agents.cql.learner import Learner, Networks
-from latent_agents.agents.offline import OfflineAgent, StepTable
+from latent_agents.agents.offline import OfflineAgent
+from latent_agents.agents.steps import StepTable
 from latent_agents.arrays import Array, as_parts, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource, made
@@ -39,11 +40,11 @@ class CQL(OfflineAgent):
         single = np.shape(parts[key]) == self.task.shapes[key]
         seen = {name: np.asarray(part)[None] if single else part for name, part in parts.items()}
         states = side_by_side(seen, self._state_keys)
-        shape = (len(states), len(self._action_units[0]))
+        shape = (len(states), self._code.size)
         noise = np.zeros(shape) if deterministic else self._rng.normal(size=shape)
-        inputs = [torch.tensor(x, dtype=torch.float32, device=self.device) for x in (states, noise)]
+        inputs = [torch.tensor(x, device=self.device) for x in (states, noise.astype(np.float32))]
         scaled = self.networks.act(self.networks.states(inputs[0]), inputs[1])[0]
-        actions = self._unscaled(scaled.numpy(force=True))
+        actions = self._code.decode(scaled.numpy(force=True))
         return actions[0] if single else actions, None
 
     def wrap(self, env: EnvSource) -> Any:
@@ -51,10 +52,14 @@ class CQL(OfflineAgent):
         return made(env)
 
     def _initialize(self, episodes: Episodes) -> None:
+        if self._code.is_discrete:
+            raise TypeError("CQL needs continuous actions. Use CLaP or DecisionTransformer.")
+        if not episodes.rewards.any():
+            raise ValueError("CQL learns from rewards, and these data have none. Pass rewards=.")
         self.networks = Networks(self.config, *self._sizes).to(self.device)
 
     def _train(self, episodes: Episodes, updates: int | None) -> None:
-        steps = StepTable(episodes, self._state_keys, self.device, self._rng)
+        steps = StepTable(episodes, self._state_keys, self._code, self.device, self._rng)
         if self.num_timesteps == 0:
             self.networks.states.fit(steps.states[steps.draw(100_000)])
         step = Learner(self.networks, steps, self.config).step

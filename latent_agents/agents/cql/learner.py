@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.agents.cql.config import CQLConfig
-from latent_agents.agents.offline import StepTable
+from latent_agents.agents.steps import StepTable
 from latent_agents.networks.layers import Standardize, mlp
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 

@@ -1,17 +1,15 @@
-"""The Decision Transformer (Chen et al., 2021), trained offline on a Minari dataset."""
+"""The Decision Transformer (Chen et al., 2021), trained offline on recorded episodes."""
 
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps, slide
 from latent_agents.agents.offline import OfflineAgent
-from latent_agents.arrays import Array, Batch, side_by_side
+from latent_agents.arrays import Array, Batch, as_floats, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.task import Task
@@ -29,11 +27,10 @@ class DecisionTransformer(OfflineAgent):
     """Imitates a dataset, given the return that is still to be earned.
 
     It keeps no episode state: ``wrap`` puts the return-to-go into the observation, and the
-    context travels in ``predict``'s ``state``. ``predict`` is captured, so change the decoder's
-    weights only in place, as ``load_state_dict`` and optimisers do.
+    context travels in ``predict``'s ``state``.
 
     It takes ``OfflineAgent``'s arguments, with the settings of ``TransformerConfig``. Its presets
-    are ``"default"`` for reaching goals, ``"expert"`` for noisy rollouts under a dense reward,
+    are ``"default"``, ``"expert"`` for noisy rollouts under a dense reward,
     ``"demonstrations"`` for a few human ones, and ``"paper"``. Each stage's ``losses`` are the mean
     ``training`` loss and the final ``held_out`` loss on a twentieth of the episodes.
     """
@@ -57,20 +54,31 @@ class DecisionTransformer(OfflineAgent):
         seen = {
             key: np.asarray(part)[None] if single else part for key, part in observation.items()
         }
-        step = {key: part.astype(np.float32) for key, part in self._decoder_inputs(seen).items()}
+        step, config = self._decoder_inputs(seen), self.config
         # A stale ``state`` must not leak into an episode whose start the caller did not flag.
         starting = (step["times"] == 0) | (False if episode_start is None else episode_start)
-        window = slide(
-            state and dict(zip(step, state, strict=True)), step, starting, self.config.context
-        )
-        scaled = self._next_action(*(window[key] for key in Window._fields if key in window))
-        window["actions"][:, -1] = scaled
-        actions = self._unscaled(scaled)
-        return actions[0] if single else actions, tuple(window.values())
+        history = state and dict(zip(step, state[:-1], strict=True))
+        window = slide(history, step, starting, config.context)
+        chunks = self._next_action(*(window[key] for key in Window._fields if key in window))
+        chunks = chunks.reshape(len(chunks), config.chunk, -1)
+        if state and config.chunk_taken > 1:
+            holding = ~starting & (step["times"] % config.chunk_taken > 0)
+            chunks[holding] = np.roll(state[-1][holding], -1, axis=1)
+        outputs = chunks[:, 0]
+        if self._code.is_discrete:  # With Gumbel noise, the best score is a draw from the softmax.
+            outputs = outputs + (0 if deterministic else self._rng.gumbel(size=outputs.shape))
+            outputs = outputs.argmax(axis=1, keepdims=True) == np.arange(self._code.size)
+        window["actions"][:, -1] = outputs
+        actions = self._code.decode(outputs)
+        return actions[0] if single else actions, (*window.values(), chunks)
 
-    def wrap(self, env: EnvSource) -> Any:
-        """Return an env or a ``VecEnv`` with the observations that this model needs."""
-        wrapped = wrap_any(env, ReturnToGoWrapper, VecReturnToGoWrapper, self.target_return)
+    def wrap(self, env: EnvSource, target_return: float | None = None) -> Any:
+        """Return an env or a ``VecEnv`` with the observations that this model needs.
+
+        ``target_return`` is what an episode should earn. By default it is the data's best.
+        """
+        target = self.target_return if target_return is None else target_return
+        wrapped = wrap_any(env, ReturnToGoWrapper, VecReturnToGoWrapper, target)
         self.task.check_matches(Task.of(wrapped), "This model")
         return wrapped
 
@@ -83,45 +91,42 @@ class DecisionTransformer(OfflineAgent):
         self.decoder = self._build_decoder().to(self.device).eval()
 
     def _train(self, episodes: Episodes, updates: int | None) -> None:
-        steps = RecordedSteps(episodes, self._state_keys, self.config, self.device, self._rng)
+        steps = RecordedSteps(
+            episodes, self._state_keys, self._code, self.config, self.device, self._rng
+        )
         self._held_out = steps.hold_out(self._held_out)
         with seeded_torch(self._rng, self.device):  # For dropout and new networks.
+            if self.num_timesteps == 0:  # Else it has learned in some units already.
+                self._measure(steps)
             self._run_stages(episodes, steps, updates)
 
-    def _build_decoder(self, plan_size: int = 0) -> Decoder:
-        return Decoder(self.config, *self._sizes, plan_size)
+    def _build_decoder(self) -> Decoder:
+        return Decoder(self.config, *self._sizes, 0, self._code.is_discrete)
 
     def _decoder_inputs(self, observation: Batch) -> Batch:
         """Return the fields of a ``Window`` for the current step."""
         times = observation["timestep"][:, 0]
         return {
-            "states": side_by_side(observation, self._state_keys),
+            "states": as_floats(side_by_side(observation, self._state_keys)),
             "returns": observation["return_to_go"],
             "times": times,
-            "actions": np.zeros((len(times), len(self._action_units[0]))),
+            "actions": np.zeros((len(times), self._code.size), np.float32),
         }
 
     def _run_stages(self, episodes: Episodes, steps: RecordedSteps, updates: int | None) -> None:
-        self._measure(steps, use_returns=True)
         stage = self._imitation(steps.with_actions)
         self._run("imitation", steps, stage, updates or self.config.updates)
 
-    def _measure(self, steps: RecordedSteps, use_returns: bool) -> None:
-        """Take the decoder's units from the data, unless it has learned in others already."""
-        if self.num_timesteps == 0:
-            self.decoder.states.fit(steps.states[steps.draw(100_000)])
-            if use_returns:
-                self.decoder.return_range.copy_(torch.stack(steps.returns.aminmax()))
+    def _measure(self, steps: RecordedSteps) -> None:
+        """Take the decoder's units from the data."""
+        self.decoder.states.fit(steps.states[steps.draw(100_000)])
+        self.decoder.measure_returns(steps.returns, steps.times)
 
     def _imitation(self, sample: Any) -> Stage:
         """Return the stage that fits the decoder to ``sample``'s windows and actions."""
-
-        def loss(batch: tuple[Window, Tensor]) -> Tensor:
-            return (self.decoder(batch[0]) - batch[1]).square().mean()
-
         config = self.config
         objective = Objective(
-            loss,
+            self.decoder.loss,
             self.decoder,
             config.learning_rate,
             config.weight_decay,

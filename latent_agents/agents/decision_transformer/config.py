@@ -23,6 +23,12 @@ class TransformerConfig:
     tokens: Literal["state", "return-state-action"] = "state"
     """One token a step, with the return added in; or the original three with a time embedding.
     Given its own actions, a small model learns to repeat them and ignores everything else."""
+    timed: bool = True
+    """With one token a step, also show the time step, without which a return-to-go says little."""
+    chunk: int = 1
+    """Actions that it learns to give at once: this step's and those after it."""
+    chunk_taken: int = 1
+    """How many of them are taken before it is asked again."""
     dropout: float = 0.0
     """On tokens, attention weights and each block's outputs."""
     state_noise: float = 0.0
@@ -30,6 +36,8 @@ class TransformerConfig:
     action_lead: int = 0
     """Imitate the action this many steps later. Under position control, that hurries a slow
     demonstrator."""
+    huber: float | None = None
+    """Errors beyond this count linearly, so that continuous actions follow the data's majority."""
     updates: int = 8_000
     """How many learn() makes by default."""
     batch_size: int = 256
@@ -53,6 +61,8 @@ class TransformerConfig:
             )
         if self.dropout >= 1:
             raise ValueError(f"dropout must be below 1, got {self.dropout}.")
+        if not 1 <= self.chunk_taken <= self.chunk <= 1000:
+            raise ValueError("Need 1 <= chunk_taken <= chunk <= 1000.")
         if self.layers > 100 or self.context > 1000:
             raise ValueError("At most 100 layers and a context of 1000 steps are supported.")
         if self.width % self.heads:
@@ -62,9 +72,15 @@ class TransformerConfig:
 
 TRANSFORMER_PRESETS = {
     "default": TransformerConfig(),
-    "expert": TransformerConfig(width=96, feedforward=192),
+    "expert": TransformerConfig(width=96, feedforward=192, timed=False),
     "demonstrations": TransformerConfig(
-        width=96, feedforward=192, state_noise=0.2, action_lead=6, weight_decay=0.05, updates=4_000
+        width=96,
+        feedforward=192,
+        state_noise=0.2,
+        action_lead=6,
+        timed=False,
+        weight_decay=0.05,
+        updates=4_000,
     ),
     "paper": TransformerConfig(
         layers=3,
@@ -72,6 +88,7 @@ TRANSFORMER_PRESETS = {
         feedforward=512,
         context=20,
         tokens="return-state-action",
+        timed=False,
         dropout=0.1,
         updates=100_000,
         batch_size=64,

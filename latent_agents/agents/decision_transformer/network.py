@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.functional import cross_entropy, linear, scaled_dot_product_attention, smooth_l1_loss
 
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.networks.layers import Standardize, dropout, mlp
@@ -68,8 +68,10 @@ class Block(nn.Module):
         to_query, to_key, to_value = self.attention_in.weight.chunk(3)
         query_bias, _, value_bias = self.attention_in.bias.chunk(3)
         out = self.attention_out
-        query = _twice_linear(tokens[:, wanted], to_query, query_bias, to_key.T, None)
-        mean = attend(query[:, None], tokens[:, None], tokens[:, None])[:, 0]
+        mean = tokens  # A lone token can attend only to itself.
+        if tokens.shape[1] > 1:
+            query = _twice_linear(tokens[:, wanted], to_query, query_bias, to_key.T, None)
+            mean = attend(query[:, None], tokens[:, None], tokens[:, None])[:, 0]
         return _twice_linear(mean, to_value, value_bias, out.weight, out.bias)
 
 
@@ -83,28 +85,40 @@ def _twice_linear(
 
 
 class Decoder(nn.Module):
-    """Predicts actions in [-1, 1] from a window.
+    """Predicts actions from a window: continuous ones in [-1, 1], or the logits of choices.
 
     Args:
         config: Its size and tokens.
         state_size: Numbers in a state.
-        action_size: Numbers in an action.
+        action_size: Numbers in an action, or choices.
         plan_size: Numbers in a step's plan, if there is one.
+        discrete: Whether actions are choices.
     """
 
     return_range: Tensor
+    rate_range: Tensor
+    horizon: Tensor
 
     def __init__(
-        self, config: TransformerConfig, state_size: int, action_size: int, plan_size: int = 0
+        self,
+        config: TransformerConfig,
+        state_size: int,
+        action_size: int,
+        plan_size: int = 0,
+        discrete: bool = False,
     ) -> None:
         super().__init__()
         self._dropout, self._interleaved = config.dropout, config.tokens != "state"
-        self._state_noise = config.state_noise
+        self._state_noise, self._discrete, self._huber = config.state_noise, discrete, config.huber
+        self._action_size, self._timed = action_size, config.timed and not self._interleaved
         self.states = Standardize(state_size)
         # Returns beyond those in the data mean nothing to the model. An empty range hides them.
         self.register_buffer("return_range", torch.zeros(2))
+        if self._timed:
+            self.register_buffer("rate_range", torch.zeros(2))
+            self.register_buffer("horizon", torch.zeros(()))
         self.embed_state = nn.Linear(state_size, config.width)
-        self.embed_return = nn.Linear(1, config.width)
+        self.embed_return = nn.Linear(3 if self._timed else 1, config.width)
         if plan_size:
             self.embed_plan = nn.Linear(plan_size, config.width, bias=False)
         if self._interleaved:
@@ -116,26 +130,30 @@ class Decoder(nn.Module):
             self.places = nn.Parameter(torch.zeros(config.context, config.width))
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.output_norm = nn.LayerNorm(config.width)
-        self.head = nn.Linear(config.width, action_size)
+        self.head = nn.Linear(config.width, config.chunk * action_size)
 
     def next_action(self, *window: Tensor) -> Tensor:
-        """Map a ``Window``'s fields to its last step's action, shape ``(batch, action_size)``."""
+        """Map a ``Window``'s fields to its last step's actions, in one row for each window."""
         return self.forward(Window(*window), last_only=True)[:, 0]
 
     def forward(self, window: Window, last_only: bool = False) -> Tensor:
-        """Return each step's action, shape ``(batch, context or 1, action_size)``."""
-        low, high = self.return_range
-        returns = self.embed_return((window.returns.clamp(low, high) - low) / (high - low + 1e-6))
-        states = self.states(window.states)
+        """Return each step's actions, shape ``(batch, context or 1, chunk * action_size)``."""
+        wishes = [_within(window.returns, self.return_range)]
+        if self._timed:
+            elapsed = torch.minimum(window.times, self.horizon).float() / self.horizon.clamp(min=1)
+            rates = _within(self._rates(window.returns[..., 0], window.times), self.rate_range)
+            wishes += [2 * elapsed[..., None], 4 * rates[..., None]]
+        returns = self.embed_return(torch.cat(wishes, -1))
+        states = self.states(window.states).nan_to_num(0, 0, 0)  # What is missing is typical.
         if self.training and self._state_noise:
             states = states + self._state_noise * torch.randn_like(states)
         tokens = self.embed_state(states)
         if window.plans is not None:
-            tokens = tokens + self.embed_plan(window.plans)
+            tokens = tokens + self.embed_plan(window.plans.float().nan_to_num(0, 0, 0))
         if self._interleaved:
             times = self.embed_time(window.times.long().clamp(max=_TIME_STEPS - 1))
             steps = (
-                torch.stack([returns, tokens, self.embed_action(window.actions)], 2)
+                torch.stack([returns, tokens, self.embed_action(window.actions.float())], 2)
                 + times[:, :, None]
             )
             tokens = self.input_norm(steps.flatten(1, 2)[:, :-1])  # The last action is the answer.
@@ -145,4 +163,33 @@ class Decoder(nn.Module):
         read = _LAST if last_only else _STATES if self._interleaved else _ALL
         for block in self.blocks:
             tokens = block(tokens, read if block is self.blocks[-1] else _ALL)
-        return self.head(self.output_norm(tokens)).float().tanh()
+        outputs = self.head(self.output_norm(tokens)).float()
+        return outputs if self._discrete else outputs.tanh()
+
+    def loss(self, batch: tuple[Window, Tensor]) -> Tensor:
+        """Return the error of imitation on windows and their actions. Choices are one-hot."""
+        outputs, actions = self.forward(batch[0]), batch[1]
+        if self._discrete:
+            return cross_entropy(*(x.reshape(-1, self._action_size) for x in (outputs, actions)))
+        if self._huber:
+            return smooth_l1_loss(outputs, actions, beta=self._huber)
+        return (outputs - actions).square().mean()
+
+    def measure_returns(self, returns: Tensor, times: Tensor) -> None:
+        """Take the ranges of returns and time steps from the data. Until then both are hidden."""
+        self.return_range.copy_(torch.stack(returns.aminmax()))
+        if self._timed:
+            self.horizon.copy_(times.max())
+            # Only early rates are sure to be steady, and a late one beyond them says no more.
+            early = times <= self.horizon / 2
+            self.rate_range.copy_(torch.stack(self._rates(returns[early], times[early]).aminmax()))
+
+    def _rates(self, returns: Tensor, times: Tensor) -> Tensor:
+        """Return the reward asked of each remaining step, which means the same at any time."""
+        return returns / (self.horizon - times).clamp(min=1)
+
+
+def _within(values: Tensor, bounds: Tensor) -> Tensor:
+    """Map values from their bounds to [0, 1], and to 0 if those are empty."""
+    low, high = bounds
+    return (values.clamp(low, high) - low).float() / (high - low).clamp(min=1e-30)
