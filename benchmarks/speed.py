@@ -40,7 +40,7 @@ from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.graph import LandmarkGraph
 from latent_agents.landmarks.guide import start_follower
-from latent_agents.training.update import has_bf16
+from latent_agents.training.products import has_bf16
 from latent_agents.video import gl
 from latent_agents.wrappers import RecordPlanVideo
 

@@ -104,7 +104,7 @@ def test_a_setting_is_changed_by_loading_and_never_ignored(tmp_path):
 
 
 def test_raw_coordinates_are_not_rounded_to_bf16(monkeypatch):
-    monkeypatch.setattr("latent_agents.training.update.has_bf16", lambda: True)
+    monkeypatch.setattr("latent_agents.training.objective.has_bf16", lambda: True)
     settings = {"raw_inputs": True, "net_arch": (160, 160)}
     by_default, exact = (l3p(precision=name, **settings) for name in ("auto", "fp32"))
     np.testing.assert_array_equal(actions(by_default), actions(exact))

@@ -3,10 +3,10 @@
 from typing import Any
 
 from latent_agents.arrays import Batch
-from latent_agents.migrations import l3p, landmarks, offline, task
+from latent_agents.migrations import l3p, landmarks, offline, optimizers, task
 
 
 def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
     """Rewrite a file's JSON content and its ``section/name`` arrays in place."""
-    for part in (offline, task, landmarks, l3p):
+    for part in (optimizers, offline, task, landmarks, l3p):
         part.from_format_1(content, arrays)

@@ -90,15 +90,15 @@ class Features(nn.Module):
     def forward(self, starts: Tensor, goals: Tensor, states: Tensor | None = None) -> Tensor:
         """Map ``(..., goal_size)`` positions and goals, and any states, to ``(..., size)``."""
         if self.raw:
-            return torch.cat([starts, goals] if states is None else [starts, goals, states], -1)
-        offsets = (goals - starts) / self.strides.std
+            return torch.cat([starts, goals] if states is None else [starts, goals, states], -1).float()
+        offsets = (goals - starts).float() / self.strides.std
         distances = torch.linalg.vector_norm(offsets, dim=-1, keepdim=True)
         shrink = (_FARTHEST_OFFSET / distances).clamp_(max=1)
         phases = self.strides(starts) @ self.frequencies
         parts = [distances * shrink, offsets * shrink, phases.sin(), phases.cos()]
         if states is not None and self.body:
             own = states.flatten(0, -2)[:, : self.body.state_size]
-            view = self.body.view(own, (goals - starts).flatten(0, -2))
+            view = self.body.view(own.float(), (goals - starts).float().flatten(0, -2))
             inputs, frames, detours = (part.unflatten(0, states.shape[:-1]) for part in view)
             parts[0] = parts[0] + detours / self.strides.std.mean()
             parts += [frames / _FRAME_UNIT, inputs]

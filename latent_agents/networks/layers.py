@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
+from latent_agents.networks.seeding import plain_torch
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
@@ -42,8 +43,10 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 class _Perceptron(nn.Sequential):
     def forward(self, values: Tensor) -> Tensor:
         # With more axes a layer returns a view, and autograd copies those around an in-place ReLU.
-        outputs = super().forward(values.reshape(-1, values.shape[-1]))
-        return outputs.view(*values.shape[:-1], outputs.shape[-1])
+        if values.ndim != 2:
+            outputs = self.forward(values.reshape(-1, values.shape[-1]))
+            return outputs.view(*values.shape[:-1], outputs.shape[-1])
+        return super().forward(values)
 
 
 def mlp(
@@ -62,7 +65,7 @@ def dropout(values: Tensor, rate: float) -> Tensor:
     if rate == 0 or not values.is_cpu:
         return nn.functional.dropout(values, rate)
     # Torch's CPU kernel spends 64 random bits on each value, and most of its time drawing them.
-    words = torch.empty(math.ceil(values.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+    words = torch.randint(-(2**63), 2**63 - 1, (math.ceil(values.numel() / 4),))
     draws = words.view(torch.int16)[: values.numel()].view(values.shape).float()
     return values * draws.ge_((rate - 0.5) * 2**16).div_(1 - rate).to(values.dtype)
 
@@ -120,7 +123,7 @@ def from_arrays(
 
     It is built without memory first, so absurd sizes in a file's settings allocate nothing.
     """
-    with torch.device("meta"):
+    with plain_torch(), torch.device("meta"):
         module = build()
     return load_arrays(module, arrays, prefix, assign=True)
 

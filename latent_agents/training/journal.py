@@ -7,17 +7,17 @@ those in place instead of making the updates.
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from latent_agents.arrays import Batch
 from latent_agents.networks.seeding import global_generators
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage, require_writable
+from latent_agents.training.objective import BatchT
 from latent_agents.training.update import UpdateStep
 
 KIND = "OfflineCheckpoint"
@@ -34,7 +34,7 @@ class Journal:
         self._path: PathLike | None = None
         self._file = ModelFile(KIND, {}, {})
 
-    def keep_in(self, path: PathLike, task: dict[str, Any], run: dict[str, str]) -> None:
+    def keep_in(self, path: PathLike, task: dict[str, object], run: dict[str, str]) -> None:
         """Write checkpoints to ``path``, and go on from the one that is there.
 
         Args:
@@ -61,10 +61,10 @@ class Journal:
     def run(
         self,
         stage: str,
-        step: UpdateStep[Any],
+        step: UpdateStep[BatchT],
         updates: int,
         schedule: Callable[[float], float] = lambda _: 1.0,
-        followers: Sequence[Tensor] = (),
+        followers: nn.Module | None = None,
     ) -> dict[str, float]:
         """Make those of a stage's updates that are not on record, and return its mean losses.
 
@@ -73,16 +73,20 @@ class Journal:
             step: Has made no update yet.
             updates: How many.
             schedule: Maps the share of them that is done to a factor on the learning rates.
-            followers: What the step changes beside its parameters, such as target networks.
+            followers: What the step changes beside its networks, such as target networks.
         """
-        tensors = [*step.parameters, *followers]
-        generators = [step.generator, *global_generators(step.generator.device)]
-        done, totals = 0, dict.fromkeys(step.optimizers, 0.0)
+        tensors = dict(followers.named_parameters("followers")) if followers else {}
+        for name, objective in step.objectives.items():
+            tensors.update(objective.network.named_parameters(name))
+        generators = {"batches": step.generator, **global_generators(step.generator.device)}
+        done, totals = 0, dict.fromkeys(step.objectives, 0.0)
         if record := self._file.sections.get(stage):
             with refusing_damage(str(self._path)):
                 done, totals = int(record.settings["updates"]), dict(record.settings["totals"])
                 _restore(record.arrays, tensors, generators)
-                step.load_state_arrays(record.arrays)
+                if done < updates:
+                    step.load_state_arrays(record.arrays)
+        step.plan(updates)
         with tqdm(desc=stage, total=updates, initial=done, disable=not self._progress_bar) as bar:
             while done < updates:
                 count = min(_CHUNK, updates - done)
@@ -102,16 +106,16 @@ class Journal:
         return {name: total / updates for name, total in totals.items()}
 
 
-def _copies(tensors: Sequence[Tensor], generators: Sequence[torch.Generator]) -> Batch:
-    states = [*tensors, *(generator.get_state() for generator in generators)]
-    return {str(index): state.numpy(force=True).copy() for index, state in enumerate(states)}
-
-
 @torch.no_grad()
 def _restore(
-    arrays: Batch, tensors: Sequence[Tensor], generators: Sequence[torch.Generator]
+    arrays: Batch, tensors: Mapping[str, Tensor], generators: Mapping[str, torch.Generator]
 ) -> None:
-    for index, tensor in enumerate(tensors):
-        tensor.copy_(torch.tensor(arrays[str(index)]).view_as(tensor))
-    for index, generator in enumerate(generators, len(tensors)):
-        generator.set_state(torch.tensor(arrays[str(index)]))
+    for name, tensor in tensors.items():
+        tensor.copy_(torch.tensor(arrays[name]).view_as(tensor))
+    for name, generator in generators.items():
+        generator.set_state(torch.tensor(arrays[f"generator.{name}"]))
+
+
+def _copies(tensors: Mapping[str, Tensor], generators: Mapping[str, torch.Generator]) -> Batch:
+    states = {f"generator.{name}": generator.get_state() for name, generator in generators.items()}
+    return {name: state.numpy(force=True).copy() for name, state in {**tensors, **states}.items()}

@@ -2,32 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic
 
 import torch
 from torch import Tensor
 
 from latent_agents.data.trajectories import Trajectories
-from latent_agents.training.update import Objective, Precision, UpdateStep
+from latent_agents.training.objective import BatchT
+from latent_agents.training.update import Compile, Objective, Precision, UpdateStep
 
 _HELD_OUT_BATCHES = 16
 
 
 @dataclass(frozen=True)
-class Stage:
+class Stage(Generic[BatchT]):
     """One loss, and how its batch is made from randomly drawn rows."""
 
-    sample: Callable[[Tensor], Any]
-    objective: Objective[Any]
+    sample: Callable[[Tensor], BatchT]
+    objective: Objective[BatchT]
     batch_size: int
 
-    def update_step(self, data: Trajectories, precision: Precision) -> UpdateStep[Any]:
+    def update_step(
+        self, data: Trajectories, precision: Precision, compile: Compile = "auto"
+    ) -> UpdateStep[BatchT]:
         """Return the stage's update, whose one loss is called ``"training"``."""
         return UpdateStep(
             lambda: self.sample(data.draw(self.batch_size)),
             {"training": self.objective},
             data.generator,
             precision=precision,
+            compile=compile,
         )
 
     @torch.no_grad()

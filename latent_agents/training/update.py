@@ -1,43 +1,51 @@
-"""The one update step. Precision and optimiser state are handled here, once."""
+"""The one update step. Precision, compiling and optimiser state are handled here, once."""
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from latent_agents.arrays import Array
+from latent_agents.networks.seeding import plain_torch
+from latent_agents.training import compiling
+from latent_agents.training.compiling import Compile
+from latent_agents.training.objective import BatchT, Descent, Objective
+from latent_agents.training.products import Precision
 
-BatchT = TypeVar("BatchT")
-Precision = Literal["auto", "fp32", "bf16"]
+__all__ = [
+    "Compile",
+    "Objective",
+    "Precision",
+    "UpdateStep",
+    "move_towards",
+    "require_trainable",
+    "warmup_cosine",
+]
 
-_SMALL_LAYER = 128 * 128  # Up to this many weights, converting to bf16 costs what it saves.
-
-
-@dataclass(frozen=True)
-class Objective(Generic[BatchT]):
-    """A loss, the network that it trains, and how AdamW steps them."""
-
-    loss: Callable[[BatchT], Tensor]
-    network: nn.Module
-    learning_rate: float
-    weight_decay: float = 0.0
-    max_grad_norm: float | None = None
+_LOG = logging.getLogger(__name__)
 
 
 class UpdateStep(Generic[BatchT]):
     """Draw a batch, step each objective in turn on it, then run ``after``.
 
-    Losses may run under bf16 autocast; ``sample`` and ``after`` never do.
+    ``sample`` is always eager, so it may use NumPy or ask an env. All the rest is one function,
+    which ``torch.compile`` may be given. Batches should keep their shapes, as each new one is
+    compiled afresh. Losses may run under bf16 autocast; ``sample`` and ``after`` never do.
 
     Args:
         sample: Draws a batch on the generator's device.
         objectives: By name, in the order in which they are stepped.
-        generator: The source of all randomness in an update.
+        generator: The source of the batches' randomness.
         after: Runs without gradients, for example to move target networks.
         precision: ``"auto"`` picks bf16 for large networks, on CPUs that compute it natively.
+        compile: ``"auto"`` compiles on a CPU, if the planned updates repay it and torch can.
+
+    Attributes:
+        is_compiled: Known from the first update on.
     """
 
     def __init__(
@@ -48,27 +56,23 @@ class UpdateStep(Generic[BatchT]):
         *,
         after: Callable[[], None] | None = None,
         precision: Precision = "auto",
+        compile: Compile = "auto",
     ) -> None:
-        self._sample, self._objectives, self._after = sample, objectives, after
-        self.generator, self._device = generator, generator.device
-        self._precision = precision
-        self._unread = 0
-        self._totals = torch.zeros(len(objectives), device=self._device)
-        self.optimizers = {
-            name: torch.optim.AdamW(
-                objective.network.parameters(),
-                lr=torch.tensor(objective.learning_rate, device=self._device),
-                weight_decay=objective.weight_decay,
-                fused=True,
-            )
-            for name, objective in objectives.items()
-        }
+        compiling.require_compile(compile)
+        self.objectives, self.generator = objectives, generator
+        self._sample, self._after, self._compile = sample, after, compile
+        self._descents = {name: Descent(each, precision) for name, each in objectives.items()}
+        self._totals = torch.zeros(len(objectives), dtype=torch.float32, device=generator.device)
+        self._factor = self._totals.new_ones(())
+        self._update: Callable[[BatchT, float], None] | None = None
+        self._planned = self._unread = 0
+        self._has_chosen = self.is_compiled = False
 
-    @property
-    def parameters(self) -> list[Tensor]:
-        """All that the optimisers step."""
-        groups = (optimizer.param_groups[0] for optimizer in self.optimizers.values())
-        return [parameter for group in groups for parameter in group["params"]]
+    def plan(self, updates: int) -> None:
+        """Say how many updates a run makes in all. A run that resumes says the same again."""
+        if updates != self._planned and not self.is_compiled:
+            self._has_chosen, self._update = False, None
+        self._planned = updates
 
     def run(
         self, updates: int, schedule: Callable[[float], float] = lambda _: 1.0
@@ -77,23 +81,25 @@ class UpdateStep(Generic[BatchT]):
 
         ``schedule`` maps the share of them that is done to a factor on the learning rates.
         """
+        self.plan(updates)
         for done in range(updates):
             self.start(1, schedule(done / updates))
         return self.finish()
 
     def start(self, updates: int, factor: float) -> None:
         """Make updates at a factor on the learning rates. A GPU may be at work on them after."""
-        for name, objective in self._objectives.items():
-            self.optimizers[name].param_groups[0]["lr"].fill_(factor * objective.learning_rate)
-        for _ in range(updates):
-            self._update()
+        with plain_torch(self.generator.device), torch.no_grad():
+            for _ in range(updates):
+                batch = self._sample()
+                self._update = self._update or self._chosen_update(batch)
+                self._update(batch, factor)
         self._unread += updates
 
     def finish(self) -> dict[str, float]:
         """Wait for the updates started since the last call, and return their mean losses."""
         if not self._unread:
             return {}
-        totals = zip(self._objectives, self._totals.tolist(), strict=True)
+        totals = zip(self.objectives, self._totals.tolist(), strict=True)
         losses = {name: total / self._unread for name, total in totals}
         self._totals.zero_()
         self._unread = 0
@@ -106,57 +112,67 @@ class UpdateStep(Generic[BatchT]):
         return losses
 
     def state_arrays(self) -> dict[str, Array]:
-        """Return the optimisers' state, for a checkpoint."""
-        return {
-            f"{name}.{index}.{key}": value.numpy(force=True)
-            for name, optimizer in self.optimizers.items()
-            for index, state in optimizer.state_dict()["state"].items()
-            for key, value in state.items()
-        }
+        """Return AdamW's state by each weight's name, and the choice about compiling."""
+        arrays = {name: value.numpy(force=True).copy() for name, value in self._state().items()}
+        choice = np.array([self._planned, self._has_chosen, self.is_compiled], np.int64)
+        return arrays | {self._choice_key: choice}
 
     def load_state_arrays(self, arrays: Mapping[str, Array]) -> None:
         """Restore ``state_arrays`` before the first update. Other names are ignored."""
-        for name, optimizer in self.optimizers.items():
-            restored = optimizer.state_dict()
-            for full_key, array in arrays.items():
-                if full_key.startswith(f"{name}."):
-                    _, index, key = full_key.split(".")
-                    restored["state"].setdefault(int(index), {})[key] = torch.tensor(array)
-            optimizer.load_state_dict(restored)
+        for name, value in self._state().items():
+            value.copy_(torch.tensor(arrays[name]).view_as(value))
+        self._planned, has_chosen, is_compiled = arrays[self._choice_key].tolist()
+        self._has_chosen, self.is_compiled = bool(has_chosen), bool(is_compiled)
 
-    def _update(self) -> None:
-        with torch.no_grad():
-            batch = self._sample()
-        losses = []
-        for name, objective in self._objectives.items():
-            optimizer = self.optimizers[name]
-            parameters = optimizer.param_groups[0]["params"]
-            bf16 = self._precision == "bf16" or (
-                self._precision == "auto" and _bf16_pays(parameters)
-            )
-            with torch.autocast(self._device.type, torch.bfloat16, bf16, cache_enabled=False):
-                loss = objective.loss(batch)
-            # Asking for these gradients alone skips those of networks that the loss only reads.
-            gradients = torch.autograd.grad(loss, parameters, allow_unused=True)
-            for parameter, gradient in zip(parameters, gradients, strict=True):
-                parameter.grad = None if gradient is None else gradient.contiguous()
-            if objective.max_grad_norm:
-                nn.utils.clip_grad_norm_(parameters, objective.max_grad_norm, foreach=True)
-            optimizer.step()
-            losses.append(loss.detach().float())
-        with torch.no_grad():
-            self._totals += torch.stack(losses)
-            if self._after:
-                self._after()
+    @property
+    def _choice_key(self) -> str:
+        return f"{next(iter(self.objectives))}.compiling"
+
+    def _state(self) -> dict[str, Tensor]:
+        return {
+            f"{objective}.{weight}.{kind}": value
+            for objective, descent in self._descents.items()
+            for kind, values in descent.state.items()
+            for weight, value in zip(descent.weights, values, strict=True)
+        }
+
+    def _whole_update(self, batch: BatchT, factor: float | Tensor) -> None:
+        losses = [descent.step(batch, factor) for descent in self._descents.values()]
+        self._totals.add_(torch.stack(losses))
+        if self._after:
+            self._after()
+
+    def _chosen_update(self, batch: BatchT) -> Callable[[BatchT, float], None]:
+        """Return the update in the form that ``compile`` asks for, or that this run began in."""
+        device, descents = self.generator.device, list(self._descents.values())
+        if self._compile != "auto" or device.type != "cpu":
+            self.is_compiled = self._compile is True
+        elif not self._has_chosen:
+            self.is_compiled = compiling.repays(descents, batch, self._planned)
+        if self.is_compiled and device.type == "cpu" and (fault := compiling.compiler_fault()):
+            if self._compile is True:
+                raise RuntimeError(
+                    f"Torch cannot compile here ({fault}). Install a C++ compiler and Python's "
+                    'headers, or pass compile="auto" or False.'
+                )
+            _LOG.info("Updates stay eager, since torch cannot compile here (%s).", fault)
+            self.is_compiled = False
+        self._has_chosen = True
+        if not self.is_compiled:
+            return self._whole_update
+        for name, descent in self._descents.items():
+            compiling.require_own_weights(name, descent, batch)
+        update = compiling.compiled(self._whole_update, device)
+        return lambda batch, factor: update(batch, self._factor.fill_(factor))
 
 
-def has_bf16() -> bool:
-    """Whether this CPU multiplies bf16 natively. Elsewhere it is far slower than fp32."""
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
-def _bf16_pays(parameters: Sequence[Tensor]) -> bool:
-    return has_bf16() and any(p.is_cpu and p.numel() > _SMALL_LAYER for p in parameters)
+def require_trainable(device: torch.device) -> None:
+    """Raise unless learners can run on this device."""
+    if device.type == "mps":
+        raise ValueError(
+            "Apple's mps has no float64, which inputs keep until they are centred. "
+            'Pass device="cpu".'
+        )
 
 
 def warmup_cosine(done: float) -> float:
@@ -164,7 +180,7 @@ def warmup_cosine(done: float) -> float:
     return min(1.0, 0.01 + done / 0.02) * (1 + math.cos(math.pi * done)) / 2
 
 
-@torch.no_grad()
 def move_towards(targets: Sequence[Tensor], sources: Sequence[Tensor], rate: float) -> None:
     """Move target-network parameters a share ``rate`` of the way to their sources."""
-    torch._foreach_lerp_(list(targets), list(sources), rate)
+    for target, source in zip(targets, sources, strict=True):
+        target.lerp_(source, rate)

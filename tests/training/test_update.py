@@ -1,13 +1,14 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
 from helpers import needs_cuda
 
-from latent_agents.agents.decision_transformer.config import TransformerConfig
-from latent_agents.agents.decision_transformer.network import Decoder, Window
-from latent_agents.networks.inference import Inference, capture
+from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import Standardize, mlp
 from latent_agents.networks.seeding import seeded_torch
+from latent_agents.training import compiling, objective
 from latent_agents.training.products import WideProducts
 from latent_agents.training.update import Objective, UpdateStep, warmup_cosine
 
@@ -23,63 +24,126 @@ def regression(device="cpu", hidden=(32,), **options):
     def sample():
         return torch.rand(64, 2, generator=generator, device=device)
 
-    objective = Objective(loss, network, 1e-2, max_grad_norm=1.0)
-    return network, UpdateStep(sample, {"fit": objective}, generator, **options), generator
+    fit = Objective(loss, network, 1e-2, weight_decay=0.01, max_grad_norm=0.1)
+    return network, UpdateStep(sample, {"fit": fit}, generator, **options), generator
 
 
 def weights(network):
     return torch.nn.utils.parameters_to_vector(network.parameters()).detach()
 
 
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [("cpu", "fp32"), ("cpu", "bf16"), pytest.param("cuda", "auto", marks=needs_cuda)],
-)
-def test_a_captured_update_learns_and_equals_the_plain_one(device, precision):
-    results = []
-    for captured in (True, False):
-        network, step, _ = regression(device, precision=precision, captured=captured)
-        step.run(300, schedule=warmup_cosine)
-        assert step.run(10)["fit"] < 1e-3
-        results.append(weights(network))
-    torch.testing.assert_close(*results, rtol=0, atol=0 if device == "cpu" else 1e-4)
+def resumed(network, step, generator, **options):
+    other, onward, other_generator = regression(**options)
+    other.load_state_dict(network.state_dict())
+    other_generator.set_state(generator.get_state())
+    onward.load_state_arrays(step.state_arrays())
+    return other, onward
+
+
+@pytest.fixture
+def pretend_compiler(monkeypatch):
+    """Make compiling free, and return the list of what was given to the compiler."""
+    given = []
+    monkeypatch.setattr(compiling, "compiler_fault", lambda: None)
+    monkeypatch.setattr(compiling, "compiled", lambda update, _: given.append(update) or update)
+    return given
+
+
+def test_updates_equal_those_of_torchs_own_adamw():
+    network, step, _ = regression()
+    twin, generator = deepcopy(network), torch.Generator().manual_seed(0)
+    optimizer = torch.optim.AdamW(twin.parameters(), 0.5e-2, weight_decay=0.01)
+    for _ in range(20):
+        points = torch.rand(64, 2, generator=generator)
+        optimizer.zero_grad()
+        (twin(points)[:, 0] - points.prod(1)).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(twin.parameters(), 0.1)
+        optimizer.step()
+    step.run(20, lambda _: 0.5)
+    torch.testing.assert_close(weights(network), weights(twin))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-@pytest.mark.parametrize(("tokens", "heads"), [("state", 2), ("return-state-action", 1)])
-def test_a_captured_transformer_with_dropout_equals_the_plain_one(tokens, heads, precision):
-    def train(captured):
-        with seeded_torch(np.random.default_rng(0)):
-            config = TransformerConfig(width=8, heads=heads, context=3, tokens=tokens, dropout=0.1)
-            decoder, generator = Decoder(config, 2, 2), torch.Generator().manual_seed(0)
-
-            def sample():
-                states = torch.randn(4, 3, 2, generator=generator)
-                return Window(states, states[..., :1], 5 * states[..., 0].abs(), states.tanh())
-
-            objective = Objective(
-                lambda w: (decoder(w) - w.actions).square().mean(), decoder.parameters(), 0.01
-            )
-            UpdateStep(
-                sample, {"fit": objective}, generator, precision=precision, captured=captured
-            ).run(9)
-        return weights(decoder)
-
-    assert torch.equal(train(True), train(False))
+def test_an_update_learns(precision):
+    _, step, _ = regression(precision=precision)
+    step.run(300, schedule=warmup_cosine)
+    assert step.run(10, lambda _: 0.0)["fit"] < 1e-3
 
 
-@pytest.mark.parametrize("hidden", [(32,), (256, 256)])
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_a_compiled_update_equals_the_eager_one_and_resumes_exactly(device):
+    (plain, eager, _), run = (regression(device, compile=each) for each in (False, True))
+    for step in (eager, run[1]):
+        step.run(20, warmup_cosine)
+    torch.testing.assert_close(weights(run[0]), weights(plain), rtol=0, atol=1e-4)
+    other, onward = resumed(*run, device=device, compile=True)
+    assert onward.run(10) == run[1].run(10)
+    assert onward.is_compiled and torch.equal(weights(other), weights(run[0]))
+
+
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("reads_values", [False, True])
+def test_samplers_and_losses_may_use_numpy_and_discrete_choices(compile, reads_values):
+    rng, table = np.random.default_rng(0), torch.nn.Linear(4, 4, bias=False)
+
+    def sample():
+        return torch.tensor(rng.integers(4, size=2).tolist())  # Never all four in one batch.
+
+    def loss(classes):
+        logits = table(torch.nn.functional.one_hot(classes, 4).float())
+        following = torch.tensor(classes.tolist()) + 1 if reads_values else classes + 1
+        return -torch.distributions.Categorical(logits=logits).log_prob(following % 4).mean()
+
+    step = UpdateStep(
+        sample, {"fit": Objective(loss, table, 0.2)}, torch.Generator(), compile=compile
+    )
+    step.run(150)
+    assert (table.weight.softmax(0)[[1, 2, 3, 0], range(4)] > 0.95).all()
+
+
+@pytest.mark.parametrize(("updates", "expected"), [(1000, False), (10**7, True)])
+def test_auto_compiles_long_runs_only(updates, expected, pretend_compiler):
+    _, step, _ = regression()
+    step.plan(updates)
+    step.start(2, 1.0)
+    assert step.is_compiled == expected == len(pretend_compiler)
+
+
+def test_a_run_without_a_compiler_is_eager_and_resumes_so(pretend_compiler, monkeypatch):
+    monkeypatch.setattr(compiling, "compiler_fault", lambda: "no g++")
+    with pytest.raises(RuntimeError, match=r"no g\+\+.*Install a C\+\+ compiler"):
+        regression(compile=True)[1].run(1)
+    run = regression()
+    run[1].plan(10**7)
+    run[1].start(2, 1.0)
+    monkeypatch.setattr(compiling, "compiler_fault", lambda: None)
+    _, onward = resumed(*run)
+    onward.plan(10**7)
+    onward.start(2, 1.0)
+    assert not pretend_compiler
+    onward.plan(10**8)  # Another run.
+    onward.start(1, 1.0)
+    assert pretend_compiler
+
+
+def test_a_weight_that_compiling_would_freeze_is_refused(pretend_compiler):
+    weight = torch.nn.Parameter(torch.ones(1))
+    fit = Objective(lambda _: weight.sum(), torch.nn.ParameterList([weight]), 0.1)
+    with pytest.raises(ValueError, match="through the objective's network"):
+        UpdateStep(tuple, {"fit": fit}, torch.Generator(), compile=True).run(1)
+
+
+@pytest.mark.parametrize("hidden", [(32,), (320, 320)])
 @pytest.mark.parametrize("precision", ["fp32", "auto"])
 def test_optimiser_state_resumes_exactly(hidden, precision):
     network, step, generator = regression(hidden=hidden, precision=precision)
     step.run(10)
-    other, resumed, other_generator = regression(hidden=hidden, precision=precision)
-    other.load_state_dict(network.state_dict())
-    other_generator.set_state(generator.get_state())
-    resumed.load_state_arrays(step.state_arrays())
+    other, onward = resumed(network, step, generator, hidden=hidden, precision=precision)
     step.run(10)
-    resumed.run(10)
+    onward.run(10)
     assert torch.equal(weights(network), weights(other))
+    assert "fit.0.bias.exp_avg" in step.state_arrays()
 
 
 def test_a_non_finite_loss_stops_training():
@@ -90,26 +154,9 @@ def test_a_non_finite_loss_stops_training():
         step.run(1)
 
 
-def test_an_update_that_reads_values_is_refused_not_frozen():
-    weight = torch.nn.Parameter(torch.ones(1))
-    objective = Objective(lambda scale: weight.sum() * scale.item(), [weight], 0.1)
-    with pytest.raises(RuntimeError, match="cannot be captured"):
-        UpdateStep(lambda: torch.rand(1), {"fit": objective}, torch.Generator()).run(10)
-
-
-@pytest.mark.parametrize("name", ["binary_cross_entropy", "huber_loss", "l1_loss", "mse_loss"])
-def test_a_captured_loss_keeps_its_value(name):
-    guesses, loss = torch.full((8,), 0.5), getattr(torch.nn.functional, name)
-    result = torch.zeros(())
-    replay = capture(lambda: result.copy_(loss(guesses, torch.ones(8))), torch.Generator())
-    guesses.copy_(torch.linspace(0.1, 0.9, 8))
-    replay()
-    assert result == loss(guesses, torch.ones(8))
-
-
 @pytest.mark.parametrize(("hidden", "expected"), [((128, 128), "fp32"), ((256, 256), "bf16")])
 def test_only_large_networks_get_bf16_by_default(hidden, expected, monkeypatch):
-    monkeypatch.setattr("latent_agents.training.update.has_bf16", lambda: True)
+    monkeypatch.setattr(objective, "has_bf16", lambda: True)
     results = {}
     for precision in ("auto", "fp32", "bf16"):
         network, step, _ = regression(hidden=hidden, precision=precision)
@@ -119,34 +166,22 @@ def test_only_large_networks_get_bf16_by_default(hidden, expected, monkeypatch):
     assert not torch.equal(results["fp32"], results["bf16"])
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="Torch has no oneDNN here.")
-@pytest.mark.parametrize("bias_shape", [(192,), (1,), (160, 192)])
-def test_large_products_and_their_gradients_match_double_precision(bias_shape, monkeypatch):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+def test_large_products_and_their_gradients_match_double_precision():
     rng = np.random.default_rng(0)
-    bias, left, right = (rng.normal(size=size) for size in (bias_shape, (160, 128), (128, 192)))
-    tensors = [
-        torch.tensor(a, dtype=torch.float32, requires_grad=True) for a in (bias, left, right)
-    ]
-    outer = rng.normal(size=(160, 192))
-    with WideProducts():
-        product = torch.addmm(*tensors)
-        product.backward(torch.tensor(outer).float())
-    np.testing.assert_allclose(product.detach(), bias + left @ right, atol=1e-4)
-    np.testing.assert_allclose(tensors[1].grad, outer @ right.T, atol=1e-4)
-    np.testing.assert_allclose(tensors[2].grad, left.T @ outer, atol=1e-4)
+    arrays = [rng.normal(size=size) for size in ((2, 160, 128), (192, 128), (192,))]
+    (values, weight, bias), outer = arrays, rng.normal(size=(2, 160, 192))
+    tensors = [torch.tensor(a, dtype=torch.float32, requires_grad=True) for a in arrays]
+    with WideProducts(), torch.profiler.profile() as profile:
+        product = torch.nn.functional.linear(*tensors)
+    assert "aten::conv2d" in {event.name for event in profile.events()}
+    product.backward(torch.tensor(outer).float())
+    np.testing.assert_allclose(product.detach(), values @ weight.T + bias, atol=1e-4)
+    expected = outer @ weight, np.einsum("abi,abj->ij", outer, values), outer.sum((0, 1))
+    for tensor, gradient in zip(tensors, expected, strict=True):
+        np.testing.assert_allclose(tensor.grad, gradient, atol=2e-4)
 
 
-def test_a_large_product_takes_a_bias_of_any_layout():
-    left, right, bias = torch.ones(160, 128), torch.ones(128, 192), torch.arange(384.0)[::2]
-    with WideProducts():
-        product = torch.addmm(bias, left, right)
-    assert torch.equal(product, (128 + bias).expand(160, -1))
-
-
-def test_a_captured_network_follows_its_weights_into_shared_memory():
-    network = Standardize(2)
-    infer = Inference(network)
-    infer(np.ones((1, 2)))
-    network.share_memory().std.fill_(4)
-    assert infer(np.ones((1, 2))).tolist() == [[0.25, 0.25]]
+def test_inference_centres_far_values_before_it_rounds_them():
+    points = 5e6 + np.array([[0.0], [0.02]])
+    units = Standardize(1).fit(torch.tensor(points))
+    np.testing.assert_allclose(Inference(units)(points), [[-1], [1]], atol=1e-6)

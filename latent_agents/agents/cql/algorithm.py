@@ -63,7 +63,7 @@ class CQL(OfflineAgent):
         if self.num_timesteps == 0:
             self.networks.states.fit(steps.states[steps.draw(100_000)])
         step = Learner(self.networks, steps, self.config).step
-        updates, targets = updates or self.config.updates, [*self.networks.targets.parameters()]
+        updates, targets = updates or self.config.updates, self.networks.targets
         with seeded_torch(self._rng, self.device):
             losses = self._journal.run("training", step, updates, followers=targets)
         self._record("training", updates, {**losses})

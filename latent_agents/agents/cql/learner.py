@@ -65,14 +65,14 @@ class Learner:
     def __init__(self, networks: Networks, steps: StepTable, config: CQLConfig) -> None:
         self._networks, self._steps, self._config = networks, steps, config
         critics, targets = [*networks.critics.parameters()], [*networks.targets.parameters()]
-        factors = nn.ParameterList([networks.log_entropy_factor, networks.log_gap_factor])
+        self._factors = nn.ParameterList([networks.log_entropy_factor, networks.log_gap_factor])
         rate = config.actor_learning_rate
         self.step = UpdateStep(
             self._batch,
             {
                 "critic": Objective(self._critic_loss, networks.critics, config.learning_rate),
                 "actor": Objective(self._actor_loss, networks.actor, rate),
-                "factors": Objective(self._factor_loss, factors, rate),
+                "factors": Objective(self._factor_loss, self._factors, rate),
             },
             steps.generator,
             after=lambda: move_towards(targets, critics, config.tau),
@@ -118,8 +118,8 @@ class Learner:
 
     def _factor_loss(self, batch: _Batch) -> Tensor:
         """Raise each factor while its constraint is broken, and lower it otherwise."""
-        networks, target_gap = self._networks, self._config.target_gap
-        loss = networks.log_entropy_factor * (self._entropy + batch.actions.shape[-1])
+        (log_entropy_factor, log_gap_factor), target_gap = self._factors, self._config.target_gap
+        loss = log_entropy_factor * (self._entropy + batch.actions.shape[-1])
         if target_gap is not None:
-            loss = loss + networks.log_gap_factor * (target_gap - self._gap)
+            loss = loss + log_gap_factor * (target_gap - self._gap)
         return loss.sum()

@@ -64,7 +64,7 @@ class Behaviour:
         seen = self._see(observation["achieved_goal"], goals, state_of(observation))
         actions, random = self._decide(seen), self._use_uniform | (not self._informed)
         exploring = np.where(random, self._uniform, (actions + self._noise).clip(-1, 1))
-        return self._to_env(seen, np.where(noisy[:, None], exploring, actions))
+        return self._to_env(seen, np.where(noisy[:, None], exploring, actions).astype(np.float32))
 
     def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
         """Return each env's goal, and whether its action gets noise."""

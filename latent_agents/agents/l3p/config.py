@@ -6,6 +6,7 @@ from typing import Literal, Self
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
 from latent_agents.training.presets import require_choices
+from latent_agents.training.update import Compile
 
 L3P_PLANNERS = PLANNER_PRESETS | {"default": PlannerConfig(straight_lookahead=2.0)}
 """The planners that an L3P model can fit. Its policy has practised no trip beyond two legs."""
@@ -71,6 +72,8 @@ class L3PConfig:
     """Env steps between fits of the landmarks."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """Of updates. auto is bf16 beyond 128 x 128 weights, on CPUs with it, unless raw_inputs."""
+    compile: Compile = "auto"
+    """Give updates to torch.compile. auto does on a CPU, where a run is long enough to repay it."""
     planner: PlannerConfig = L3P_PLANNERS["default"]
     """How landmarks are chosen, searched and followed."""
 

@@ -66,12 +66,13 @@ class Learner:
         self.policy_step = UpdateStep(
             self._policy_batch,
             {
-                "critic": Objective(self._critic_loss, policy.critic, 1.0),
-                "actor": Objective(self._actor_loss, policy.actor, 1.0),
+                "critic": Objective(self._critic_loss, policy.critic.q_networks[0], 1.0),
+                "actor": Objective(self._actor_loss, policy.actor.mu, 1.0),
             },
             self.generator,
             after=lambda: move_towards(targets, online, config.tau),
             precision=precision,
+            compile=config.compile,
         )
         self.landmark_step = UpdateStep(
             self._landmark_batch,

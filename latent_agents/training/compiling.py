@@ -1,0 +1,69 @@
+"""Giving an update to ``torch.compile``, and telling when that repays its time."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Literal, TypeVar
+
+import torch
+from torch import Tensor
+
+from latent_agents.training.objective import BatchT, Descent
+
+Compile = bool | Literal["auto"]
+FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
+
+# An update's size is what autograd saves for it. Seconds on one laptop core, for each of those:
+_GAIN_PER_TENSOR, _GAIN_PER_NUMBER = 8e-6, 4e-10
+_COST, _COST_PER_TENSOR = 25.0, 0.3
+
+
+def require_compile(value: object) -> None:
+    """Raise unless this is a choice for ``compile``."""
+    if not (isinstance(value, bool) or value == "auto"):
+        raise ValueError(f'compile must be True, False or "auto", got {value!r}.')
+
+
+def compiled(function: FunctionT, device: torch.device) -> FunctionT:
+    """Return the function compiled for fixed shapes. What torch cannot trace stays eager."""
+    option = "triton.cudagraphs" if device.type == "cuda" else "cpp_wrapper"
+    return torch.compile(  # type: ignore[return-value]
+        function, dynamic=False, isolate_recompiles=True, options={option: True}
+    )
+
+
+@cache
+def compiler_fault() -> str | None:
+    """Return why torch cannot compile for this CPU, or ``None`` if it can."""
+    try:
+        compiled(lambda values: values + 1, torch.device("cpu"))(torch.ones(1))
+    except (RuntimeError, OSError, ImportError) as error:
+        return str(error).strip().partition("\n")[0]
+    return None
+
+
+def repays(descents: Sequence[Descent[BatchT]], batch: BatchT, updates: int) -> bool:
+    """Whether so many updates save more time than compiling takes.
+
+    The answer rests on sizes, not on a clock, so that seeded runs repeat.
+    """
+    sizes: list[int] = []
+    hooks = torch.autograd.graph.saved_tensors_hooks(lambda t: sizes.append(t.numel()), torch.empty)
+    with torch.random.fork_rng(devices=[]), torch.enable_grad(), hooks:
+        for descent in descents:
+            descent(batch)
+    gain = _GAIN_PER_TENSOR * len(sizes) + _GAIN_PER_NUMBER * sum(sizes)
+    return updates * gain > _COST + _COST_PER_TENSOR * len(sizes)
+
+
+def require_own_weights(name: str, descent: Descent[BatchT], batch: BatchT) -> None:
+    """Raise if the loss reads a trained weight from elsewhere, which compiling would freeze."""
+    weights: list[Tensor] = list(descent.weights.values())
+    with torch.random.fork_rng(devices=[w.device for w in weights[:1] if w.is_cuda]):
+        with torch.enable_grad():
+            loss = descent.at([weight.detach().requires_grad_() for weight in weights], batch)
+        strays = torch.autograd.grad(loss, weights, allow_unused=True)
+    if any(stray is not None for stray in strays):
+        raise ValueError(
+            f"The {name} loss holds weights of its network directly, so it cannot be compiled. "
+            "Read them through the objective's network."
+        )

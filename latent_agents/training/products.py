@@ -1,0 +1,69 @@
+"""How the matrix products of a loss are computed: in bf16, by oneDNN, or as torch sees fit."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d, linear
+from torch.overrides import TorchFunctionMode
+
+Precision = Literal["auto", "fp32", "bf16"]
+
+# Below these, a call to oneDNN costs more than it saves.
+_LEAST_SIDE = 32
+_LEAST_MULTIPLICATIONS = 6_000_000
+
+
+def has_bf16() -> bool:
+    """Whether this CPU multiplies bf16 natively. Elsewhere it is far slower than fp32."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def has_slow_products() -> bool:
+    """Whether this is AMD's AVX-512, of which torch's float32 products use only half."""
+    features = torch.cpu.get_capabilities()
+    return bool(features.get("avx512_f") and features.get("sse4a"))
+
+
+def products(
+    device: torch.device, bf16: bool, is_large: bool
+) -> Callable[[], AbstractContextManager[object]]:
+    """Return the context in which to compute a network's loss."""
+    if bf16:
+        return partial(torch.autocast, device.type, torch.bfloat16, cache_enabled=False)
+    return WideProducts if is_large and has_slow_products() else nullcontext
+
+
+class WideProducts(TorchFunctionMode):
+    """Runs large linear layers as 1 x 1 convolutions, which torch hands to oneDNN.
+
+    The two round differently, and the choice rests on shapes alone, so that runs repeat.
+    """
+
+    def __torch_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: Sequence[Tensor] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        if function is linear and not kwargs and _pays(args[0], args[1]):
+            return _as_convolution(*args)
+        return function(*args, **kwargs or {})
+
+
+def _pays(values: Tensor, weight: Tensor) -> bool:
+    rows = values.numel() // values.shape[-1]
+    return min(rows, *weight.shape) >= _LEAST_SIDE and (
+        rows * weight.numel() >= _LEAST_MULTIPLICATIONS
+    )
+
+
+def _as_convolution(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    # One channels-last row of pixels. Dilation means nothing at 1 x 1, but selects oneDNN.
+    image = values.reshape(1, 1, -1, values.shape[-1]).permute(0, 3, 1, 2)
+    output = conv2d(image, weight[:, :, None, None], bias, dilation=2)
+    return output.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
