@@ -90,7 +90,9 @@ class Features(nn.Module):
     def forward(self, starts: Tensor, goals: Tensor, states: Tensor | None = None) -> Tensor:
         """Map ``(..., goal_size)`` positions and goals, and any states, to ``(..., size)``."""
         if self.raw:
-            return torch.cat([starts, goals] if states is None else [starts, goals, states], -1).float()
+            return torch.cat(
+                [starts, goals] if states is None else [starts, goals, states], -1
+            ).float()
         offsets = (goals - starts).float() / self.strides.std
         distances = torch.linalg.vector_norm(offsets, dim=-1, keepdim=True)
         shrink = (_FARTHEST_OFFSET / distances).clamp_(max=1)

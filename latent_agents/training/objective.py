@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from latent_agents.training.products import Precision, has_bf16, products
+from latent_agents.training.products import Precision, has_bf16, has_slow_products, products
 
 BatchT = TypeVar("BatchT")
 
@@ -50,11 +50,11 @@ class Descent(nn.Module, Generic[BatchT]):
         }
         is_large = any(weight.is_cpu and weight.numel() > _SMALL_LAYER for weight in weights)
         bf16 = precision == "bf16" or (precision == "auto" and is_large and has_bf16())
-        self._products = products(weights[0].device, bf16, is_large)
+        self._products = weights[0].device.type, bf16, is_large and has_slow_products()
 
     def forward(self, batch: BatchT) -> Tensor:
         """Return the loss."""
-        with self._products():
+        with products(*self._products):
             return self.objective.loss(batch).float()
 
     def at(self, weights: list[Tensor], batch: BatchT) -> Tensor:

@@ -1,13 +1,12 @@
 """How the matrix products of a loss are computed: in bf16, by oneDNN, or as torch sees fit."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d, linear
+from torch.nn.functional import conv2d, linear, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 Precision = Literal["auto", "fp32", "bf16"]
@@ -28,13 +27,36 @@ def has_slow_products() -> bool:
     return bool(features.get("avx512_f") and features.get("sse4a"))
 
 
-def products(
-    device: torch.device, bf16: bool, is_large: bool
-) -> Callable[[], AbstractContextManager[object]]:
-    """Return the context in which to compute a network's loss."""
+@contextmanager
+def products(device_type: str, bf16: bool, wide: bool) -> Iterator[None]:
+    """Compute in bf16, or else with ``WideProducts`` if ``wide``."""
     if bf16:
-        return partial(torch.autocast, device.type, torch.bfloat16, cache_enabled=False)
-    return WideProducts if is_large and has_slow_products() else nullcontext
+        attention = _AttentionInBf16() if torch.compiler.is_compiling() else nullcontext()
+        with torch.autocast(device_type, torch.bfloat16, cache_enabled=False), attention:
+            yield
+    else:
+        with WideProducts() if wide else nullcontext():
+            yield
+
+
+class _AttentionInBf16(TorchFunctionMode):
+    """Casts attention's inputs as autocast would. Under ``torch.func`` it mixes up their types."""
+
+    def __torch_function__(
+        self,
+        function: Callable[..., object],
+        types: object,
+        args: Sequence[Tensor] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        if function is not scaled_dot_product_attention:
+            return function(*args, **kwargs or {})
+        with torch.autocast(args[0].device.type, enabled=False):
+            return function(*map(_bf16, args), **{k: _bf16(v) for k, v in (kwargs or {}).items()})
+
+
+def _bf16(value: object) -> object:
+    return value.bfloat16() if isinstance(value, Tensor) and value.is_floating_point() else value
 
 
 class WideProducts(TorchFunctionMode):
