@@ -34,7 +34,7 @@ class Journal:
         self._path: PathLike | None = None
         self._file = ModelFile(KIND, {}, {})
 
-    def keep_in(self, path: PathLike, task: dict[str, object], run: dict[str, str]) -> None:
+    def keep_in(self, path: PathLike, task: dict[str, object], run: dict[str, object]) -> None:
         """Write checkpoints to ``path``, and go on from the one that is there.
 
         Args:
