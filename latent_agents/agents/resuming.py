@@ -1,0 +1,75 @@
+"""Telling whether a checkpoint of offline training belongs to a run."""
+
+import json
+from dataclasses import asdict, is_dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from latent_agents.data.episodes import Episodes
+from latent_agents.interop.task import Task
+from latent_agents.storage import ModelFile, PathLike, checksum, refusing_damage
+
+ConfigT = TypeVar("ConfigT")
+
+
+def plain_settings(config: Any) -> dict[str, Any]:
+    """Return a config as it reads back from JSON."""
+    return json.loads(json.dumps(asdict(config), default=np.generic.item))
+
+
+def given_settings(config: Any, default: Any) -> dict[str, Any]:
+    """Return the settings in which a config differs from the default one."""
+    defaults = plain_settings(default)
+    return {key: value for key, value in plain_settings(config).items() if value != defaults[key]}
+
+
+def run_in(path: PathLike, task: Task) -> dict[str, Any]:
+    """Return the description of the run in a checkpoint, or nothing if there is none."""
+    if not Path(path).is_file() or "run" not in (file := ModelFile.read(path)).sections:
+        return {}
+    with refusing_damage(path):
+        saved = Task.from_json(file.task)
+    try:
+        saved.check_matches(task, "It")
+    except ValueError as error:
+        raise FileExistsError(
+            f"{path} is no checkpoint of this run: its dataset is not of this task. {error}"
+        ) from error
+    return file.sections["run"].settings
+
+
+def resumed_config(config: ConfigT, given: dict[str, Any], run: dict[str, Any]) -> ConfigT:
+    """Return the config with which a run began, whose defaults may have changed since.
+
+    Raises:
+        FileExistsError: If it was given other settings.
+    """
+    began = run["config"]
+    for name in [*given, *run.get("given", ())]:
+        if name not in given or not _agree(given[name], began[name]):
+            raise FileExistsError(
+                f"That checkpoint is of another run: its {name} is not the same. "
+                "To resume, give the same settings as at first. Else choose another path."
+            )
+    flat = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in began.items()
+        if not (isinstance(value, dict) or is_dataclass(getattr(config, name)))
+    }
+    return replace(config, **flat)  # type: ignore[type-var]
+
+
+def fingerprint(episodes: Episodes, prefix: str) -> str:
+    """Return a checksum of the data."""
+    values = {"actions": episodes.actions, "rewards": episodes.rewards, **episodes.observations}
+    rounded = {name: array.astype(np.float32, copy=False) for name, array in values.items()}
+    layout = {"lengths": episodes.lengths, "terminated": episodes.terminated}
+    return checksum(prefix, rounded | layout)
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+    return bool(ours == theirs)
