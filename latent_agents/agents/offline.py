@@ -22,6 +22,7 @@ from latent_agents.networks.seeding import seeded_torch
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 from latent_agents.training.journal import Journal
 from latent_agents.training.presets import check_names, choose, config_from_json
+from latent_agents.training.update import require_trainable
 
 
 class OfflineAgent(ABC):
@@ -152,6 +153,7 @@ class OfflineAgent(ABC):
 
     def _set_up(self, task: Task, config: Any, device: Any, seed: int | None) -> None:
         self.task, self.config, self.device, self.seed = task, config, get_device(device), seed
+        require_trainable(self.device)
         self.action_space = task.action_space
         self.losses: dict[str, dict[str, float | None]] = {}
         self.num_timesteps = 0

@@ -20,8 +20,8 @@ def plain_settings(config: Any) -> dict[str, Any]:
 
 
 def given_settings(config: Any, default: Any) -> dict[str, Any]:
-    """Return the settings in which a config differs from the default one."""
-    defaults = plain_settings(default)
+    """Return the settings in which a config differs from the default one, but for ``compile``."""
+    defaults = plain_settings(default) | {"compile": config.compile}
     return {key: value for key, value in plain_settings(config).items() if value != defaults[key]}
 
 

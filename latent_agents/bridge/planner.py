@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-import torch
 from scipy.spatial.distance import cdist
 
 from latent_agents.arrays import Array
 from latent_agents.bridge.config import BridgeConfig
 from latent_agents.bridge.encoder import BridgeEncoder
 from latent_agents.interop.task import Task
+from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import from_arrays, to_arrays
 from latent_agents.planning import Plan, Planner
 from latent_agents.storage import Section
@@ -53,10 +53,9 @@ class BridgePlanner(Planner):
             raise TypeError(f"Only repin, sample and length can change after training: {unknown}.")
         return replace(self, config=replace(self.config, **settings))
 
-    @torch.inference_mode()
     def encode(self, points: Array) -> Array:
         """Map goals, or flat observations where there are no goals, to latents."""
-        return self.encoder(torch.tensor(points)).numpy()
+        return Inference(self.encoder)(np.asarray(points))
 
     def decode(self, latents: Array) -> Array:
         """Return the visited goal nearest to each latent."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from latent_agents.arrays import Batch
 
-_OF_TRANSFORMERS = {"timed": False, "chunk": 1, "chunk_taken": 1, "huber": None}
+_OF_TRANSFORMERS = {"timed": False, "chunk": 1, "chunk_taken": 1, "huber": None, "compile": "auto"}
 _ADDED_SETTINGS = {
-    "CQL": {},
+    "CQL": {"compile": "auto"},
     "DecisionTransformer": _OF_TRANSFORMERS,
     "CLaP": _OF_TRANSFORMERS | {"plan": "bridge"},
 }

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from latent_agents.agents.clap.briefing import Briefing, OffsetBriefing, drift_features
 from latent_agents.agents.clap.config import CLAP_PRESETS, CLaPConfig
@@ -16,7 +17,7 @@ from latent_agents.agents.clap.refinement import TRUSTED_ERROR, Dynamics, refine
 from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
-from latent_agents.arrays import Batch, state_keys
+from latent_agents.arrays import Batch, as_floats, state_keys
 from latent_agents.bridge.encoder import BridgeEncoder
 from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
@@ -103,16 +104,21 @@ class CLaP(DecisionTransformer):
         sizes = self.briefing.state_size, self._code.size, self.briefing.plan_size
         return Decoder(self.config, *sizes, self._code.is_discrete)
 
-    @torch.inference_mode()
+    def _decide(self, *arrays: Tensor) -> Tensor:
+        """Brief the decoder on a window of raw steps, and return its actions."""
+        *raw, latents, targets, goals = arrays
+        window = Window(*raw, plans=targets)  # type: ignore[misc]
+        if self.config.hindsight:
+            drift = drift_features(self.planner.encoder, latents.cpu(), targets.cpu())
+            states, plans = self.briefing(window.states, goals, drift.to(self.device))
+            window = window._replace(states=states, plans=plans)
+        return self.decoder.next_action(*window)
+
     def _decoder_inputs(self, observation: Batch) -> Batch:
-        inputs, bridge = super()._decoder_inputs(observation), observation["latent_target"]
-        if not self.config.hindsight:
-            return inputs | {"plans": bridge}
-        given = observation["latent"], bridge, inputs["states"], observation.get("desired_goal", ())
-        latents, targets, states, goals = map(torch.tensor, given)
-        drift = drift_features(self.planner.encoder, latents, targets)
-        states, plans = self.briefing(*(part.to(self.device) for part in (states, goals, drift)))
-        return inputs | {"states": states.numpy(force=True), "plans": plans.numpy(force=True)}
+        latents, targets = observation["latent"], observation["latent_target"]
+        goals = as_floats(observation.get("desired_goal", targets))
+        ours = {"latents": latents, "targets": targets, "goals": goals}
+        return super()._decoder_inputs(observation) | ours
 
     def _run_stages(self, episodes: Episodes, steps: RecordedSteps, updates: int | None) -> None:
         config, counts = self.config, self._share(updates)
@@ -120,7 +126,7 @@ class CLaP(DecisionTransformer):
             bridge_points(episodes.observations, self.task), device=self.device
         )
 
-        def unplanned(rows: torch.Tensor) -> tuple[Window, torch.Tensor]:
+        def unplanned(rows: Tensor) -> tuple[Window, Tensor]:
             window, actions = steps.with_actions(rows)
             return window._replace(states=self.briefing.states_of(window.states)), actions
 
@@ -173,7 +179,7 @@ class CLaP(DecisionTransformer):
     def _improve(self, data: PlannedWindows, counts: dict[str, int]) -> Stage:
         """Fit the value and its slope, and return the imitation of the improved actions."""
 
-        def mean_actions(rows: torch.Tensor) -> torch.Tensor:
+        def mean_actions(rows: Tensor) -> Tensor:
             window = data(rows, data.task_goals[rows])[0]
             return self.decoder(window, last_only=True)[:, 0]
 
@@ -202,9 +208,7 @@ class CLaP(DecisionTransformer):
         bounds = np.round(np.cumsum([0, *counts.values()]) * updates / sum(counts.values()))
         return dict(zip(counts, np.diff(bounds).astype(int).tolist(), strict=True))
 
-    def _learn_encoder(
-        self, steps: RecordedSteps, points: torch.Tensor, updates: int
-    ) -> BridgeEncoder:
+    def _learn_encoder(self, steps: RecordedSteps, points: Tensor, updates: int) -> BridgeEncoder:
         bridge = self.config.bridge
         leg_steps = bridge.leg_steps or self.task.leg_steps
         encoder = BridgeEncoder(points.shape[1], bridge.hidden, bridge.latent_size, leg_steps)
@@ -218,8 +222,8 @@ class CLaP(DecisionTransformer):
         episodes: Episodes,
         steps: RecordedSteps,
         encoder: BridgeEncoder,
-        points: torch.Tensor,
-        final_point: torch.Tensor,
+        points: Tensor,
+        final_point: Tensor,
     ) -> BridgePlanner:
         visited = points[steps.draw(20 * _ANCHORS)]
         spread = farthest_points(encoder.inputs(visited).numpy(force=True), _ANCHORS)

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 
 from latent_agents.agents.cql.config import CQL_PRESETS, CQLConfig
 from latent_agents.agents.cql.learner import Learner, Networks
@@ -12,6 +11,7 @@ from latent_agents.agents.steps import StepTable
 from latent_agents.arrays import Array, as_parts, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource, made
+from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import from_arrays, to_arrays
 from latent_agents.networks.seeding import seeded_torch
 from latent_agents.storage import ModelFile, Section
@@ -27,7 +27,6 @@ class CQL(OfflineAgent):
 
     config: CQLConfig
 
-    @torch.inference_mode()
     def predict(
         self,
         observation: Any,
@@ -42,9 +41,7 @@ class CQL(OfflineAgent):
         states = side_by_side(seen, self._state_keys)
         shape = (len(states), self._code.size)
         noise = np.zeros(shape) if deterministic else self._rng.normal(size=shape)
-        inputs = [torch.tensor(x, device=self.device) for x in (states, noise.astype(np.float32))]
-        scaled = self.networks.act(self.networks.states(inputs[0]), inputs[1])[0]
-        actions = self._code.decode(scaled.numpy(force=True))
+        actions = self._code.decode(Inference(self.networks, self.device)(states, noise))
         return actions[0] if single else actions, None
 
     def wrap(self, env: EnvSource) -> Any:

@@ -32,6 +32,8 @@ class CQLConfig:
     """If given, that weight is scaled by a learned factor, so as to hold the gap here."""
     precision: Literal["auto", "fp32", "bf16"] = "fp32"
     """Of updates. bf16 rounds large values by more than one action changes them."""
+    compile: bool | Literal["auto"] = "auto"
+    """Give updates to torch.compile. auto does so where a stage is long enough to repay it."""
 
     def __post_init__(self) -> None:
         if min(*self.net_arch, self.updates, self.batch_size, self.samples) < 1:

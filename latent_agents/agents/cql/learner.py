@@ -28,6 +28,10 @@ class Networks(nn.Module):
         self.targets = deepcopy(self.critics).requires_grad_(False)
         self.log_entropy_factor, self.log_gap_factor = (nn.Parameter(torch.zeros(1)) for _ in "ab")
 
+    def forward(self, states: Tensor, noise: Tensor) -> Tensor:
+        """Return the actions for raw states."""
+        return self.act(self.states(states), noise.float())[0]
+
     def act(self, states: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Return actions and their log densities, for standard states and standard normal noise.
 
@@ -77,6 +81,7 @@ class Learner:
             steps.generator,
             after=lambda: move_towards(targets, critics, config.tau),
             precision=config.precision,
+            compile=config.compile,
         )
 
     def _batch(self) -> _Batch:

@@ -4,9 +4,10 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 
 from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
-from latent_agents.agents.decision_transformer.network import Decoder, Window
+from latent_agents.agents.decision_transformer.network import Decoder
 from latent_agents.agents.decision_transformer.windows import RecordedSteps, slide
 from latent_agents.agents.offline import OfflineAgent
 from latent_agents.arrays import Array, Batch, as_floats, side_by_side
@@ -59,7 +60,7 @@ class DecisionTransformer(OfflineAgent):
         starting = (step["times"] == 0) | (False if episode_start is None else episode_start)
         history = state and dict(zip(step, state[:-1], strict=True))
         window = slide(history, step, starting, config.context)
-        chunks = self._next_action(*(window[key] for key in Window._fields if key in window))
+        chunks = self._next_action(*window.values())
         chunks = chunks.reshape(len(chunks), config.chunk, -1)
         if state and config.chunk_taken > 1:
             holding = ~starting & (step["times"] % config.chunk_taken > 0)
@@ -84,7 +85,11 @@ class DecisionTransformer(OfflineAgent):
 
     @cached_property
     def _next_action(self) -> Inference:
-        return Inference(self.decoder.next_action, self.device)
+        return Inference(self._decide, self.device)
+
+    def _decide(self, *arrays: torch.Tensor) -> torch.Tensor:
+        """Return the actions for a window of ``_decoder_inputs``."""
+        return self.decoder.next_action(*arrays)
 
     def _initialize(self, episodes: Episodes) -> None:
         self.target_return = float(episodes.returns_to_go()[episodes.starts].max())
@@ -139,7 +144,7 @@ class DecisionTransformer(OfflineAgent):
             return
         self.decoder.train()
         try:
-            step = stage.update_step(steps, self.config.precision)
+            step = stage.update_step(steps, self.config.precision, self.config.compile)
             losses = self._journal.run(name, step, updates, warmup_cosine)
         finally:
             self.decoder.eval()

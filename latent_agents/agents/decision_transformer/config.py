@@ -50,6 +50,8 @@ class TransformerConfig:
     """Gradients are clipped to this."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """Of updates. auto is bf16 beyond 128 x 128 weights, on CPUs that have it."""
+    compile: bool | Literal["auto"] = "auto"
+    """Give updates to torch.compile. auto does so where a stage is long enough to repay it."""
 
     def __post_init__(self) -> None:
         for name in ("layers", "width", "heads", "feedforward", "context", "updates", "batch_size"):
