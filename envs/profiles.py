@@ -1,8 +1,9 @@
 """What we know about tasks, looked up by env id, so that no learner has to name one."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+
+Camera = Mapping[str, float | tuple[float, ...]]
 
 _FEW_EPISODES = 100
 
@@ -53,8 +54,8 @@ class TaskProfile:
     training_steps: int = 200_000
     steps_per_cell: float = 0
     goals_are_places: bool = False
-    camera: dict[str, Any] | None = None
-    close_up: dict[str, Any] | None = None
+    camera: Camera | None = None
+    close_up: Camera | None = None
     d4rl: D4RLRules | None = None
     dense_reward: bool = False
     lookahead: float | None = None
@@ -84,7 +85,7 @@ ADROIT = {
     for variant, horizon in zip(("", "-Long"), horizons, strict=True)
 }
 
-_ADROIT_CAMERAS = {
+_ADROIT_CAMERAS: dict[str, Camera] = {
     "Pen": {"lookat": (0.0, -0.2, 0.2), "distance": 0.55, "azimuth": -45, "elevation": -35},
     "Door": {"lookat": (0.0, -0.05, 0.25), "distance": 1.25, "azimuth": 50, "elevation": -30},
     "Hammer": {"lookat": (-0.05, -0.1, 0.12), "distance": 0.85, "azimuth": -60, "elevation": -25},
@@ -92,13 +93,14 @@ _ADROIT_CAMERAS = {
 }
 
 
-def _adroit(task: str) -> TaskProfile:
+def _adroit(task: str, d4rl: D4RLRules | None = None) -> TaskProfile:
     return TaskProfile(
         "Adroit",
         leg_steps=80,  # The goal stands still while the hand reaches and grasps.
         steps_for_success=21 if task == "Pen" else 26,
         goals_are_places=task == "Relocate",
         camera=_ADROIT_CAMERAS[task],
+        d4rl=d4rl,
         dense_reward=True,
         lookahead=6,  # Each task is one skill, which a moving target disturbs.
     )
@@ -127,29 +129,50 @@ _GRIPPER = replace(
     _FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000, lookahead=6
 )
 
+_MAZES = [
+    f"{layout}{goals}{reward}"
+    for layout in ("Open", "UMaze", "Medium", "Large")
+    for goals in (("",) if layout == "UMaze" else ("", "_Diverse_G", "_Diverse_GR"))
+    for reward in ("", "Dense")
+]
+_POINT = TaskProfile("point maze", 30, 0.3, 0.45, training_steps=0, steps_per_cell=200_000 / 46)
+_STRONG_ANT = replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=200_000)
+_STOCK_FETCH = {
+    "Reach": _FETCH,
+    "Push": _GRIPPER,
+    "PickAndPlace": _GRIPPER,
+    # Sliding is slow to learn, and its table is too long for the gripper's camera.
+    "Slide": replace(_GRIPPER, training_steps=450_000, camera=None),
+}
+
 _PROFILES = {
-    **{f"AdroitHand{task}.*": _adroit(task) for task in _ADROIT_CAMERAS},
+    **{f"PointMaze_{maze}-v3": _POINT for maze in _MAZES},
+    **{f"AntMaze_{maze}-v{version}": _STRONG_ANT for maze in _MAZES for version in (3, 4, 5)},
     **{
-        f"LatentAgents/Adroit-{name}-v0": replace(_adroit(name.removesuffix("-Long")), d4rl=rules)
+        f"Fetch{task}{reward}-v{version}": profile
+        for task, profile in _STOCK_FETCH.items()
+        for reward in ("", "Dense")
+        for version in (1, 2, 3, 4)
+    },
+    **{f"AdroitHand{task}Sparse-v1": _adroit(task) for task in _ADROIT_CAMERAS},
+    **{f"AdroitHand{task}-v1": _adroit(task, ADROIT[task]) for task in _ADROIT_CAMERAS},
+    **{
+        f"LatentAgents/Adroit-{name}-v0": _adroit(name.removesuffix("-Long"), rules)
         for name, rules in ADROIT.items()
     },
-    r"PointMaze_.*|LatentAgents/GatedMaze-v0": TaskProfile(
-        "point maze", 30, 0.3, 0.45, training_steps=0, steps_per_cell=200_000 / 46
-    ),
     **{
         f"LatentAgents/Maze2D-{size}-v0": TaskProfile("Maze2D", 30, 0.3, 0.5, d4rl=rules)
         for size, rules in MAZE2D.items()
     },
-    r"LatentAgents/AntMaze-.*": _ANT,
-    r"AntMaze_.*": replace(_ANT, leg_steps=40, online_recipe="strong-ant", training_steps=200_000),
-    r"FetchReach.*": _FETCH,
-    # Sliding is slow to learn, and its table is too long for the gripper's camera.
-    r"FetchSlide.*": replace(_GRIPPER, training_steps=450_000, camera=None),
-    r"(LatentAgents/)?Fetch.*": _GRIPPER,
+    "LatentAgents/GatedMaze-v0": _POINT,
+    "LatentAgents/AntMaze-UMaze-v0": _ANT,
+    "LatentAgents/AntMaze-Large-v0": _ANT,
+    "LatentAgents/FetchBoxDistractor-v0": _GRIPPER,
+    "LatentAgents/FetchPlaceInBox-v0": _GRIPPER,
 }
+_UNKNOWN = TaskProfile("unknown task, measured from its own data")
 
 
 def profile_for(env_id: str | None) -> TaskProfile:
-    """Return the preset of an env id, or one that states nothing."""
-    matches = (preset for ids, preset in _PROFILES.items() if re.fullmatch(ids, env_id or ""))
-    return next(matches, TaskProfile("unknown task, measured from its own data"))
+    """Return the profile of exactly this id, or one that states nothing."""
+    return _PROFILES.get(env_id or "", _UNKNOWN)

@@ -1,7 +1,6 @@
 """Feeding an agent the next point of a latent bridge to its goal."""
 
 import os
-from functools import partial
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -13,14 +12,14 @@ from latent_agents.bridge.guide import BridgeGuide, ReturnToGoGuide
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.interop.access import AnyEnv, attribute
 from latent_agents.interop.task import Task
-from latent_agents.interop.wrapper_order import OBSERVATION_WRAPPERS, refuse_inner
+from latent_agents.interop.wrapper_order import OBSERVATION_WRAPPERS, BridgeWrapper, refuse_inner
 from latent_agents.planning import WithGoal
 from latent_agents.storage import PathLike
 from latent_agents.wrappers.guided import GuidedWrapper, count_envs
 from latent_agents.wrappers.guided_vector import GuidedVecEnv, GuidedVectorEnv
 
 
-class GoalBridgeWrapper(GuidedWrapper, RecordConstructorArgs):
+class GoalBridgeWrapper(GuidedWrapper, BridgeWrapper, RecordConstructorArgs):
     """Plans a Brownian bridge to ``desired_goal`` or, without one, to where the data ended.
 
     Args:
@@ -36,7 +35,7 @@ class GoalBridgeWrapper(GuidedWrapper, RecordConstructorArgs):
 
     def __init__(
         self,
-        env: gym.Env[Any, Any],
+        env: gym.Env,
         planner: BridgePlanner | PathLike,
         inject: Literal["latent", "goal"] = "latent",
         target_return: float | None = None,
@@ -51,21 +50,18 @@ class GoalBridgeWrapper(GuidedWrapper, RecordConstructorArgs):
         recorded = os.fspath(planner) if isinstance(planner, os.PathLike) else planner
         RecordConstructorArgs.__init__(self, planner=recorded, **options, **settings)
         self.planner = BridgePlanner.resolve(planner).with_settings(**settings)
-        vector_form = partial(VecGoalBridgeWrapper, planner=self.planner, **options)
         guide = _start(env, count_envs(env, gym.Env), self.planner, **options)
-        super().__init__(env, guide, vector_form)
+        super().__init__(env, guide)
 
 
-class VectorGoalBridgeWrapper(GuidedVectorEnv):
+class VectorGoalBridgeWrapper(GuidedVectorEnv, BridgeWrapper):
     """``GoalBridgeWrapper``, with the same options, for all envs of a ``VectorEnv`` at once."""
 
-    def __init__(
-        self, env: VectorEnv[Any, Any, Any], planner: BridgePlanner | PathLike, **options: Any
-    ) -> None:
+    def __init__(self, env: VectorEnv, planner: BridgePlanner | PathLike, **options: Any) -> None:
         super().__init__(env, _start(env, count_envs(env, VectorEnv), planner, **options))
 
 
-class VecGoalBridgeWrapper(GuidedVecEnv):
+class VecGoalBridgeWrapper(GuidedVecEnv, BridgeWrapper):
     """``GoalBridgeWrapper``, with the same options, for all envs of an SB3 ``VecEnv`` at once."""
 
     def __init__(self, venv: VecEnv, planner: BridgePlanner | PathLike, **options: Any) -> None:
@@ -80,10 +76,10 @@ class ReturnToGoWrapper(GuidedWrapper, RecordConstructorArgs):
         target_return: Where ``return_to_go`` starts. Each reward is subtracted from it.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], target_return: float) -> None:
+    def __init__(self, env: gym.Env, target_return: float) -> None:
         RecordConstructorArgs.__init__(self, target_return=float(target_return))
         guide = ReturnToGoGuide(env.observation_space, count_envs(env, gym.Env), target_return)
-        super().__init__(env, guide, partial(VecReturnToGoWrapper, target_return=target_return))
+        super().__init__(env, guide)
 
 
 class VecReturnToGoWrapper(GuidedVecEnv):
@@ -99,9 +95,9 @@ def _start(
     env: AnyEnv,
     n_envs: int,
     source: BridgePlanner | PathLike,
-    inject: Any = "latent",
-    target_return: Any = None,
-    with_goal: Any = None,
+    inject: Literal["latent", "goal"] = "latent",
+    target_return: float | None = None,
+    with_goal: WithGoal | None = None,
     **settings: Any,
 ) -> BridgeGuide:
     refuse_inner(env, "The bridge wrapper", OBSERVATION_WRAPPERS)

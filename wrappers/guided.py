@@ -1,7 +1,7 @@
 """What the single, vector and ``VecEnv`` forms of every planning wrapper share."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -10,9 +10,10 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.arrays import Array, Batch, as_parts
 from latent_agents.envs.scene_files import remove_scene_file
-from latent_agents.interop.access import AnyEnv, EnvSource, attribute, made
-from latent_agents.interop.arrival import Reached, infer_arrival, success_flags
-from latent_agents.interop.task import Task
+from latent_agents.interop.access import AnyEnv, EnvSource, attribute
+from latent_agents.interop.arrival import Info, SuccessJudge, success_flags
+from latent_agents.interop.sealed import layered
+from latent_agents.interop.wrapper_order import PlanningWrapper
 from latent_agents.planning import Guide, Plan, Step
 
 _FIRST_ROW = np.zeros(1, dtype=int)
@@ -22,15 +23,23 @@ class Relay:
     """Passes env results to a guide, and keeps the task's own goal and success in sight."""
 
     def __init__(self, env: AnyEnv, guide: Guide) -> None:
-        self._env, self.guide = env, guide
+        self.guide, self._judge = guide, SuccessJudge(env, guide.reached)
 
     def __call__(
-        self, rows: Array, observation: Batch, reward: Array, infos: Sequence[Mapping[str, Any]]
+        self,
+        rows: Array,
+        observation: Batch,
+        reward: Array,
+        infos: Sequence[Info],
+        is_reset: Array | bool = False,
     ) -> tuple[Batch, Batch]:
         """Return the rows' rewritten observations, and the columns to add to their infos."""
+        flags, is_innermost = success_flags(infos), "task_goal" not in infos[0]
+        if is_innermost and None in flags:
+            flags = self._judge(infos, np.where(is_reset, np.nan, reward), lambda: observation)
+        success = None if flags.count(None) == len(flags) else np.array(flags, dtype=bool)
         columns: Batch = {}
-        success = self._success(observation, infos)
-        if "task_goal" not in infos[0]:  # Else an inner planner has written both columns.
+        if is_innermost:  # Else an inner planner has written both columns.
             if "desired_goal" in observation:
                 columns["task_goal"] = observation["desired_goal"].copy()
             if success is not None:
@@ -38,43 +47,14 @@ class Relay:
         observation, added = self.guide.observe(Step(rows, observation, reward, success))
         return observation, columns | added
 
-    @cached_property
-    def _reached(self) -> Reached | None:
-        if self.guide.reached is not None:
-            return self.guide.reached
-        try:
-            return infer_arrival(self._env, Task.of(self._env))
-        except (ValueError, TypeError, LookupError):  # Only HER needs a compute_reward for batches.
-            return None
 
-    def _success(self, observation: Batch, infos: Sequence[Mapping[str, Any]]) -> Array | None:
-        flags = success_flags(
-            infos,
-            lambda: None if "task_goal" in infos[0] else self._reached,
-            lambda: (observation["achieved_goal"], observation["desired_goal"]),
-        )
-        return None if all(flag is None for flag in flags) else np.array(flags, dtype=bool)
+class GuidedWrapper(gym.Wrapper, PlanningWrapper):
+    """Runs a guide that was started for one env, as a batch of one."""
 
-
-class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
-    """Runs a guide on one env, as a batch of one.
-
-    Args:
-        env: The env below.
-        guide: Started for one env.
-        vector_form: Puts the same planner around a ``VecEnv``, so that evaluation can batch it.
-    """
-
-    def __init__(
-        self, env: gym.Env[Any, Any], guide: Guide, vector_form: Callable[[VecEnv], VecEnv] | None
-    ) -> None:
+    def __init__(self, env: gym.Env, guide: Guide, _unused: object = None) -> None:
         super().__init__(env)
         remove_scene_file(env)
         self.observation_space = guide.observation_space
-        # A user's subclass may act differently, so it must be the thing that runs.
-        self.vector_form = (
-            vector_form if type(self).__module__.startswith("latent_agents.") else None
-        )
         self._relay = Relay(env, guide)
 
     @property
@@ -88,7 +68,7 @@ class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
         """Reset the env and plan for its goal."""
         observation, info = self.env.reset(seed=seed, options=options)
         self._relay.guide.reset(_FIRST_ROW, [seed])
-        return self._rewrite(observation, 0.0, info)
+        return self._rewrite(observation, None, info)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Step the env and advance the plan. The reward is the task's."""
@@ -106,15 +86,18 @@ class GuidedWrapper(gym.Wrapper[Any, Any, Any, Any]):
         return ours or self.env.has_wrapper_attr(name)
 
     def _rewrite(
-        self, observation: Any, reward: SupportsFloat, info: dict[str, Any]
+        self, observation: object, reward: SupportsFloat | None, info: dict[str, Any]
     ) -> tuple[Batch, dict[str, Any]]:
         batch = {key: np.asarray(part)[None] for key, part in as_parts(observation).items()}
-        batch, columns = self._relay(_FIRST_ROW, batch, np.array([reward], dtype=float), [info])
-        added = {key: per_env(column)[0] for key, column in columns.items()}
-        return {key: part[0] for key, part in batch.items()}, info | added
+        earned = np.array(0 if reward is None else reward, float, ndmin=1)
+        batch, columns = self._relay(_FIRST_ROW, batch, earned, (info,), reward is None)
+        info = info.copy()
+        for key, column in columns.items():
+            info[key] = column.item() if column.ndim == 1 else column[0]
+        return {key: part[0] for key, part in batch.items()}, info
 
 
-def count_envs(env: Any, form: Any) -> int:
+def count_envs(env: AnyEnv, form: type) -> int:
     """Return how many envs a wrapper has been given, if they come in the class that it takes."""
     if not isinstance(env, form):
         raise TypeError(
@@ -122,15 +105,23 @@ def count_envs(env: Any, form: Any) -> int:
             "starts with Vector for a Gymnasium VectorEnv, with Vec for an SB3 VecEnv, and with "
             "neither for one env."
         )
-    return 1 if form is gym.Env else int(env.num_envs)
+    return 1 if isinstance(env, gym.Env) else int(env.num_envs)
 
 
-def wrap_any(source: EnvSource, single: Any, vector: Any, *arguments: Any) -> Any:
+def wrap_any(
+    source: EnvSource,
+    single: Callable[..., gym.Env],
+    vector: Callable[..., VecEnv],
+    *arguments: object,
+) -> Any:
     """Apply a wrapper's single or ``VecEnv`` form, whichever fits. An id or factory is made."""
-    env = made(source)
+    return layered(source, partial(_either_form, single, vector, arguments))
+
+
+def _either_form(
+    single: Callable[..., gym.Env],
+    vector: Callable[..., VecEnv],
+    arguments: Sequence[object],
+    env: gym.Env | VecEnv,
+) -> gym.Env | VecEnv:
     return (vector if isinstance(env, VecEnv) else single)(env, *arguments)
-
-
-def per_env(column: Array) -> Any:
-    """Split an info column into rows: plain scalars, or arrays."""
-    return column.tolist() if column.ndim == 1 else column

@@ -1,6 +1,6 @@
 """Running one guide on all envs of a Gymnasium ``VectorEnv`` or an SB3 ``VecEnv``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,15 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from latent_agents.arrays import Array, Batch, as_parts
+from latent_agents.interop.rows import last_observations, with_rows
+from latent_agents.interop.wrapper_order import PlanningWrapper
 from latent_agents.planning import Guide, Plan
-from latent_agents.wrappers.guided import Relay, per_env
+from latent_agents.wrappers.guided import Relay
 
 _READ_KEYS = ("task_goal", "is_success", "success")
 
 
-class GuidedVecEnv(VecEnvWrapper):
+class GuidedVecEnv(VecEnvWrapper, PlanningWrapper):
     """Runs a guide on an SB3 ``VecEnv``. Terminal observations are rewritten too."""
 
     def __init__(self, venv: VecEnv, guide: Guide) -> None:
@@ -38,14 +40,14 @@ class GuidedVecEnv(VecEnvWrapper):
         """Step every env and advance its plan."""
         returned, rewards, dones, infos = self.venv.step_wait()
         current, ended = as_parts(returned), np.flatnonzero(dones)
-        last = _with_rows(current, {row: infos[row]["terminal_observation"] for row in ended})
+        last = last_observations(current, infos)
         observation, columns = self._relay(self._rows, last, rewards, infos)
         _spread(columns, infos)
         if len(ended):
             for row in ended:
                 infos[row]["terminal_observation"] = _rows_of(observation, row)
             first = self._begin(ended, _rows_of(current, ended), [None] * len(ended))
-            observation = _with_rows(observation, _by_row(ended, first))
+            observation = with_rows(observation, _by_row(ended, first))
         return observation, rewards, dones, infos
 
     def _begin(self, rows: Array, observation: Batch, seeds: Sequence[int | None]) -> Batch:
@@ -55,17 +57,17 @@ class GuidedVecEnv(VecEnvWrapper):
         while isinstance(source, VecEnvWrapper) and not isinstance(source, GuidedVecEnv):
             source = source.venv
         infos = [dict(source.reset_infos[row]) for row in rows]
-        observation, columns = self._relay(rows, observation, np.zeros(len(rows)), infos)
+        observation, columns = self._relay(rows, observation, np.zeros(len(rows)), infos, True)
         _spread(columns, infos)
         for row, info in zip(rows, infos, strict=True):
             self.reset_infos[row] = info
         return observation
 
 
-class GuidedVectorEnv(VectorWrapper):
+class GuidedVectorEnv(VectorWrapper, PlanningWrapper):
     """Runs a guide on a Gymnasium ``VectorEnv``, in any autoreset mode."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], guide: Guide) -> None:
+    def __init__(self, env: VectorEnv, guide: Guide) -> None:
         super().__init__(env)
         self.single_observation_space = guide.observation_space
         self.observation_space = batch_space(guide.observation_space, env.num_envs)
@@ -90,9 +92,9 @@ class GuidedVectorEnv(VectorWrapper):
             seed = (seed + self._rows).tolist()
         self._relay.guide.reset(rows, [seed[row] if seed else None for row in rows])
         self._restarting = np.setdiff1d(self._restarting, rows)
-        first = self._rewrite(rows, as_parts(returned), np.zeros(self.num_envs), infos)
+        first = self._rewrite(rows, as_parts(returned), np.zeros(self.num_envs), infos, True)
         everyone = len(rows) == self.num_envs
-        self._latest = first if everyone else _with_rows(self._latest, _by_row(rows, first))
+        self._latest = first if everyone else with_rows(self._latest, _by_row(rows, first))
         return self._latest, infos
 
     def step(self, actions: Any) -> tuple[Batch, Any, Any, Any, dict[str, Any]]:
@@ -101,23 +103,32 @@ class GuidedVectorEnv(VectorWrapper):
         current, ended = as_parts(returned), np.flatnonzero(terminations | truncations)
         earned = rewards
         if self._mode == AutoresetMode.SAME_STEP and len(ended):
-            last = _with_rows(current, {row: infos["final_obs"][row] for row in ended})
+            last = with_rows(current, {row: infos["final_obs"][row] for row in ended})
             last = self._rewrite(ended, last, rewards, infos["final_info"])
             for row, final in _by_row(ended, last).items():
                 infos["final_obs"][row] = final
             self._restarting, earned = ended, np.where(terminations | truncations, 0.0, rewards)
+        is_reset = np.zeros(self.num_envs, bool)
         if len(self._restarting):
+            is_reset[self._restarting] = True
             self._relay.guide.reset(self._restarting, [None] * len(self._restarting))
         self._restarting = ended if self._mode == AutoresetMode.NEXT_STEP else ended[:0]
-        self._latest = self._rewrite(self._rows, current, earned, infos)
+        self._latest = self._rewrite(self._rows, current, earned, infos, is_reset)
         return self._latest, rewards, terminations, truncations, infos
 
     def _rewrite(
-        self, rows: Array, observation: Batch, rewards: Array, infos: dict[str, Any]
+        self,
+        rows: Array,
+        observation: Batch,
+        rewards: Array,
+        infos: dict[str, Any],
+        is_reset: Array | bool = False,
     ) -> Batch:
         """Return the rewritten observations of ``rows``, and add their columns to ``infos``."""
         read = [{key: infos[key][row] for key in _READ_KEYS if key in infos} for row in rows]
-        observation, columns = self._relay(rows, _rows_of(observation, rows), rewards[rows], read)
+        observation, columns = self._relay(
+            rows, _rows_of(observation, rows), rewards[rows], read, is_reset
+        )
         for key, column in columns.items():
             infos[key] = np.zeros((self.num_envs, *column.shape[1:]), column.dtype)
             infos[f"_{key}"] = np.zeros(self.num_envs, dtype=bool)
@@ -125,7 +136,7 @@ class GuidedVectorEnv(VectorWrapper):
         return observation
 
 
-def _rows_of(batch: Batch, rows: Any) -> Batch:
+def _rows_of(batch: Batch, rows: Array | int) -> Batch:
     return {key: part[rows] for key, part in batch.items()}
 
 
@@ -133,17 +144,7 @@ def _by_row(rows: Array, batch: Batch) -> dict[int, Batch]:
     return {row: _rows_of(batch, index) for index, row in enumerate(rows)}
 
 
-def _with_rows(batch: Batch, replacements: Mapping[Any, Any]) -> Batch:
-    """Return the batch with some rows replaced by single observations, leaving it unchanged."""
-    if replacements:
-        batch = {key: part.copy() for key, part in batch.items()}
-    for row, observation in replacements.items():
-        for key, part in as_parts(observation).items():
-            batch[key][row] = part
-    return batch
-
-
 def _spread(columns: Batch, infos: Sequence[dict[str, Any]]) -> None:
     for key, column in columns.items():
-        for info, value in zip(infos, per_env(column), strict=True):
+        for info, value in zip(infos, column.tolist() if column.ndim == 1 else column, strict=True):
             info[key] = value

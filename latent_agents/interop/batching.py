@@ -1,23 +1,26 @@
-"""Turning whatever the user gave into a ``VecEnv``, without ever running a different env."""
+"""Turning whatever the user gave into a ``VecEnv``, without ever running a different env.
+
+An env object is stepped as given. Only what says how to make an env is multiplied.
+"""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import partial
-from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from latent_agents.interop.access import EnvSource, attribute, make_env
-from latent_agents.interop.copies import is_as_made
+from latent_agents.interop.access import EnvSource, attribute, env_spec, make_env
 from latent_agents.interop.point_batch import PointMazeVecEnv
+from latent_agents.interop.sealed import recipe_of
 
 _LOG = logging.getLogger(__name__)
-_MAKES_OWN = (PassiveEnvChecker, OrderEnforcing, TimeLimit)  # Inside out, as gym.make adds them.
+_IMMUTABLE = (bool, int, float, str, np.number, np.bool_)
 MAX_COPIES = 16  # More separate simulators than this cost memory and gain no speed.
 
 
@@ -32,12 +35,11 @@ def as_vec_env(
     source: EnvSource,
     n_envs: int,
     max_copies: int | None = None,
-    own: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]] = lambda env: env,
+    own: Callable[[gym.Env], gym.Env] = lambda env: env,
 ) -> VecEnv:
-    """Return a batch of up to ``n_envs`` episodes of an env, a factory or an id.
+    """Return a batch of up to ``n_envs`` episodes of an id, a spec or a function that makes envs.
 
-    A ``VecEnv`` is returned as it is. Our wrappers become their vector forms. An env that
-    ``gym.make`` alone built is simulated in a batch or copied. Any other is stepped as given.
+    An env gives a batch of one, and a ``VecEnv`` keeps its envs.
 
     Args:
         source: What the user gave.
@@ -45,59 +47,68 @@ def as_vec_env(
         max_copies: A lower limit for when each episode needs an env of its own.
         own: Called on each env that this function makes.
     """
+    if recipe := recipe_of(source):
+        return recipe[1](as_vec_env(recipe[0], n_envs, max_copies, own))
     if isinstance(source, VecEnv):
-        return source
-    if isinstance(source, VectorEnv) or not (isinstance(source, gym.Env | str) or callable(source)):
+        return SteppedInTurn(source.envs) if type(source) is DummyVecEnv else source
+    if isinstance(source, gym.Env):
+        if n_envs > 1 and not attribute(source, "one_at_a_time"):
+            _LOG.warning(
+                "Stepping %s as given, one episode at a time. Its id, or a function that makes "
+                "it, would run several at once.",
+                source,
+            )
+        return SteppedInTurn([source])
+    if isinstance(source, str | EnvSpec):
+        spec = env_spec(source) if isinstance(source, str) else source
+        if PointMazeVecEnv.can_run(spec):
+            return PointMazeVecEnv(own(make_env(spec)), n_envs)
+        source = partial(make_env, spec)
+    envs = [own(_checked(source() if callable(source) else source))]
+    while len(envs) < min(n_envs, max_copies or n_envs) and envs[0].render_mode != "human":
+        if (env := source()).unwrapped is envs[0].unwrapped:  # As ``lambda: env`` does.
+            break
+        envs.append(own(env))
+    return SteppedInTurn(envs)
+
+
+def _checked(env: object) -> gym.Env:
+    if not isinstance(env, gym.Env):
         raise TypeError(
             "Expected a Gymnasium env, its id, a function that makes one, or an SB3 VecEnv, "
-            f"not {type(source).__name__}."
+            f"not {type(env).__name__}."
         )
-    factory = partial(make_env, source) if isinstance(source, str) else source
-    env = factory if isinstance(factory, gym.Env) else own(factory())
+    return env
 
-    layers, base = [], env
-    while isinstance(base, gym.Wrapper) and getattr(base, "vector_form", None):
-        layers.append(vars(base)["vector_form"])
-        base = base.env
-    spec = base.spec if _built_by_make(base) else None
-    n_copies = min(n_envs, max_copies or n_envs) - 1
 
-    batch: VecEnv
-    if spec and PointMazeVecEnv.can_run(base):
-        batch = PointMazeVecEnv(base, n_envs)
-    elif not isinstance(factory, gym.Env):
-        return _stepped_in_turn([env, *(own(factory()) for _ in range(n_copies))])
-    elif spec and n_copies and base.render_mode != "human" and is_as_made(base, spec):
-        batch = _stepped_in_turn([base, *(own(make_env(spec)) for _ in range(n_copies))])
-    else:
-        if n_envs > 1 and not attribute(env, "one_at_a_time"):
-            _LOG.warning(
-                "Stepping %s as given, one episode at a time: a copy might differ from it. "
-                "A function that makes the env would run several at once.",
-                env,
+class SteppedInTurn(DummyVecEnv):
+    """A ``DummyVecEnv`` with float64 rewards, whose envs may reuse their arrays and infos."""
+
+    def __init__(self, envs: Sequence[gym.Env]) -> None:
+        space = envs[0].observation_space
+        parts = space.values() if isinstance(space, gym.spaces.Dict) else ()
+        if any(isinstance(part, gym.spaces.Dict) for part in parts):
+            raise TypeError(
+                f"The observations of {envs[0]} hold nested dicts. Make vectors of them with "
+                "latent_agents.wrappers.FlattenGoals(env, radius)."
             )
-        return _stepped_in_turn([env])
-    for vector_form in reversed(layers):
-        batch = vector_form(batch)
-    return batch
+        super().__init__([partial(lambda env: env, env) for env in envs])
+
+    def step_wait(self) -> VecEnvStepReturn:
+        """Step every env, and restart those that end once their results have been copied."""
+        rewards, dones, infos = np.empty(self.num_envs), np.empty(self.num_envs, bool), []
+        for row, env in enumerate(self.envs):
+            observation, reward, terminated, truncated, info = env.step(self.actions[row])
+            rewards[row], dones[row] = np.asarray(reward).item(), terminated or truncated
+            infos.append(_copied(info))
+            infos[row]["TimeLimit.truncated"] = bool(truncated and not terminated)
+            if dones[row]:
+                infos[row]["terminal_observation"] = deepcopy(observation)
+                observation, info = env.reset()
+                self.reset_infos[row] = _copied(info)
+            self._save_obs(row, observation)
+        return self._obs_from_buf(), rewards, dones, infos
 
 
-def _built_by_make(env: gym.Env[Any, Any]) -> bool:
-    """Whether the env's spec tells all there is to know about its wrappers."""
-    for wrapper_class in reversed(_MAKES_OWN):
-        if isinstance(env, gym.Wrapper) and type(env) is wrapper_class:
-            env = env.env
-    return not isinstance(env, gym.Wrapper)
-
-
-class _KeepsLastObservation(gym.Wrapper[Any, Any, Any, Any]):
-    """``DummyVecEnv`` resets before it is read, and some envs write into the same arrays again."""
-
-    def step(self, action: Any) -> Any:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        observation = deepcopy(observation) if terminated or truncated else observation
-        return observation, reward, terminated, truncated, info
-
-
-def _stepped_in_turn(envs: list[gym.Env[Any, Any]]) -> VecEnv:
-    return DummyVecEnv([partial(_KeepsLastObservation, env) for env in envs])
+def _copied(info: dict[str, object]) -> dict[str, object]:
+    return {key: v if isinstance(v, _IMMUTABLE) else deepcopy(v) for key, v in info.items()}

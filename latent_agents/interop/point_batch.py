@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.utils.seeding import np_random
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 from mujoco.rollout import Rollout
@@ -23,10 +24,11 @@ class PointMazeVecEnv(VecEnv):
     """``n_envs`` episodes of a PointMaze or Maze2D env, as ``DummyVecEnv`` would run copies of it.
 
     Only the physics are batched. The given env supplies the model, draws each start and goal from
-    that row's generator, and computes the rewards, so its rules are not written twice.
+    that row's generator, and computes the rewards, so its rules are not written twice. It must
+    be as ``gym.make`` built it, since its own ``step`` never runs.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], n_envs: int) -> None:
+    def __init__(self, env: gym.Env, n_envs: int) -> None:
         self.template = env
         self._maze: Any = env.unwrapped
         super().__init__(n_envs, env.observation_space, env.action_space)
@@ -41,9 +43,15 @@ class PointMazeVecEnv(VecEnv):
         self._steps = np.zeros(n_envs, dtype=int)
 
     @staticmethod
-    def can_run(env: gym.Env[Any, Any]) -> bool:
-        """Whether the env's class is one whose ``step`` this class reproduces."""
-        return type(env.unwrapped) in (PointMazeEnv, Maze2DEnv) and env.render_mode != "human"
+    def can_run(spec: EnvSpec) -> bool:
+        """Whether a spec makes, without wrappers, a class whose ``step`` this one reproduces."""
+        creator = spec.entry_point
+        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+        return (
+            creator in (PointMazeEnv, Maze2DEnv)
+            and not spec.additional_wrappers
+            and spec.kwargs.get("render_mode") in (None, "rgb_array")
+        )
 
     def reset(self) -> Batch:
         """Start every episode, with the seeds and options set since the last reset."""
@@ -80,7 +88,7 @@ class PointMazeVecEnv(VecEnv):
             self._reset_row(row)
             for key, first in self._observe(row).items():
                 observation[key][row] = first
-        return observation, rewards.astype(np.float32), dones, infos
+        return observation, rewards, dones, infos
 
     def get_images(self) -> list[Any]:
         """Render each episode through the given env."""
@@ -109,7 +117,7 @@ class PointMazeVecEnv(VecEnv):
         """Call the given env's method once for each index."""
         return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
 
-    def env_is_wrapped(self, wrapper_class: Any, indices: VecEnvIndices = None) -> list[bool]:
+    def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         """Say whether the given env has that wrapper."""
         return [is_wrapped(self.template, wrapper_class) for _ in self._get_indices(indices)]
 

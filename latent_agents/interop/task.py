@@ -1,5 +1,6 @@
 """The description of a task that is saved with a model and checked when it meets an env."""
 
+import textwrap
 import warnings
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -12,48 +13,68 @@ from gymnasium.vector import VectorEnv
 
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.profiles import TaskProfile, profile_for
-from latent_agents.interop.access import AnyEnv, attribute, make_env
+from latent_agents.interop.access import AnyEnv, attribute, call, env_spec, make_env
+from latent_agents.interop.arguments import (
+    EPISODE_RULES,
+    FRAME_SIZE,
+    RENDERING,
+    creator_of,
+    decode,
+    default_arguments,
+    encode,
+    is_inert,
+    spelled,
+)
+from latent_agents.interop.sealed import peek
+from latent_agents.interop.stored_spaces import bounds_of, space_from_json, space_to_json
 
 GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
 
-# The ``gym.make`` arguments that a file may supply. None of them names code or another file.
-PLAIN_ARGUMENTS = frozenset(
-    {
-        "maze_map",
-        "continuing_task",
-        "reset_target",
-        "reward_type",
-        "include_cfrc_ext_in_observation",
-    }
+_IF_MEANT = (
+    "If the difference is meant, wrap the env in latent_agents.wrappers.AllowTransfer "
+    "(--allow-transfer on the command line)."
 )
 
 
 @dataclass(frozen=True)
 class Task:
-    """An env's identity: its id and plain arguments, spaces, time limit and maze."""
+    """An env's identity: its spaces, id, time limit, maze and arguments.
 
-    observation_space: spaces.Space[Any]
-    action_space: spaces.Space[Any]
+    Attributes:
+        arguments: Those of ``gym.make``, as ``arguments.encode`` gives them.
+        unsaved_arguments: The names of others, whose values are unknown. ``"*"`` is any name.
+        transfer: Whether the user means to run models of other tasks here. It is not saved.
+    """
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
     env_id: str | None = None
     time_limit: int | None = None
     maze: Maze | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
     unsaved_arguments: tuple[str, ...] = ()
+    transfer: bool = field(default=False, compare=False)
 
     @classmethod
-    def of(cls, env: AnyEnv) -> Self:
-        """Describe an env, or one env of a batch."""
+    def of(cls, env: "AnyEnv | EnvSpec | str") -> Self:
+        """Describe an env, one env of a batch, or what an id or a spec makes."""
+        if isinstance(env, str | EnvSpec):
+            with make_env(env) as made:
+                return cls.of(made)
+        env = peek(env)
         spec, maze = attribute(env, "spec"), attribute(env, "maze")
         is_vector = isinstance(env, VectorEnv)
-        has_layout = hasattr(maze, "maze_map")
+        has_layout = hasattr(maze, "maze_map") and hasattr(maze, "maze_size_scaling")
+        is_mujoco = all(call(env, "has_wrapper_attr", name) for name in ("model", "data"))
+        left_out = RENDERING | FRAME_SIZE if is_mujoco else RENDERING
         return cls(
             getattr(env, "single_observation_space" if is_vector else "observation_space"),
             getattr(env, "single_action_space" if is_vector else "action_space"),
             spec.id if spec else None,
             attribute(env, "_max_episode_steps"),
             Maze.from_map(maze.maze_map, maze.maze_size_scaling) if has_layout else None,
-            plain_arguments(spec.kwargs) if spec else {},
-            _unsaved_arguments(spec) if spec else (),
+            {k: encode(v) for k, v in spec.kwargs.items() if k not in left_out} if spec else {},
+            transfer=bool(attribute(env, "allows_transfer")),
         )
 
     @property
@@ -68,7 +89,7 @@ class Task:
 
     @property
     def leg_steps(self) -> int:
-        """The steps of one leg: the preset's, else a tenth of an episode within 10 to 30."""
+        """The subgoal horizon in steps: the profile's, else a tenth of an episode, 10 to 30."""
         return self.profile.leg_steps or int(np.clip((self.time_limit or 300) // 10, 10, 30))
 
     @property
@@ -105,54 +126,73 @@ class Task:
             raise TypeError(
                 f"{user} needs a goal env, whose observations are a dict of the vectors "
                 f"{', '.join(GOAL_KEYS)}, but {self.name} gives {self.shapes}. "
-                "latent_agents.wrappers.AsGoalEnv makes a goal env of a flat one."
+                "In latent_agents.wrappers, AsGoalEnv makes a goal env of a flat one, and "
+                "FlattenGoals of one whose goals are dicts."
             )
 
     def check_matches(self, other: "Task", what: str) -> None:
         """Raise unless ``what``, made for this task, can run on ``other``; warn of another id."""
-        found = {**other.shapes, "action": other.action_space.shape}
-        for key, shape in {**self.shapes, "action": self.action_space.shape}.items():
-            if found.get(key) != shape:
-                raise ValueError(
-                    f"{what} was made for other spaces: {key} has shape {shape} in {self.name} "
-                    f"but {found.get(key)} in {other.name}. Use that env, or train on this one."
-                )
-        bounds = [
-            getattr(task.action_space, side, 0)
-            for task in (self, other)
-            for side in ("low", "high")
-        ]
-        if not np.allclose(bounds[:2], bounds[2:]):
-            raise ValueError(
-                f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
-                f"{other.name} takes {other.action_space}. Use that env, or train on this one."
-            )
+        self._check_spaces(other, what)
+        if other.transfer:
+            return
         if self.maze and other.maze and self.maze != other.maze:
             raise ValueError(
                 f"{what} was made for another maze: the walls or cell size of {other.name} differ "
-                f"from those it learned in {self.name}. Use that maze, or train on this one."
+                f"from those it learned in {self.name}. Use that maze. {_IF_MEANT}"
             )
-        if self.env_id and other.env_id and self.env_id != other.env_id:
+        if not (self.env_id and other.env_id):
+            return
+        creator = creator_of(self.env_id)
+        if self.env_id == other.env_id or (creator and creator is creator_of(other.env_id)):
+            ignored = EPISODE_RULES | {"maze_map"} if self.maze and other.maze else EPISODE_RULES
+            self._check_arguments(other, what, ignored)
+        if self.env_id != other.env_id:
             warnings.warn(
                 f"{what} was made for {self.env_id} and now runs on {other.env_id}. "
                 "Its plans hold only if the two move alike.",
                 stacklevel=2,
             )
 
-    def make(self, **kwargs: Any) -> gym.Env[Any, Any]:
-        """Make the env again. Only registered ids are looked up, so a file imports nothing."""
+    def check_same(self, other: "Task", what: str) -> None:
+        """Raise unless ``other`` is this very task, as a run that is resumed needs."""
+        if not other.transfer:
+            if (self.env_id, self.time_limit) != (other.env_id, other.time_limit):
+                raise ValueError(
+                    f"{what} was made for {self.name} with time limit {self.time_limit}, not for "
+                    f"{other.name} with {other.time_limit}. Use that env. {_IF_MEANT}"
+                )
+            self._check_arguments(other, what, frozenset())
+        self.check_matches(other, what)
+
+    def spec(self, **kwargs: Any) -> EnvSpec:
+        """Return how to make the env again, with any further arguments of ``gym.make``.
+
+        Only registered ids are looked up, and only inert values are passed on, so a file gets no
+        code run and no other file opened.
+        """
         if self.env_id is None or self.env_id not in gym.registry:
             raise ValueError(
                 f"This model was made for {self.name}, which is not registered here. "
-                "Give it an env (--env on the command line)."
+                "Give it an env (--env ID or --env MODULE:ID on the command line)."
             )
-        if self.unsaved_arguments:
+        defaults = default_arguments(self.env_id)
+        own = {
+            name: value
+            for name, value in self.arguments.items()
+            if name not in defaults or spelled(value) != spelled(defaults[name])
+        }
+        withheld = {name for name in own if not is_inert(own[name])} | {*self.unsaved_arguments}
+        if missing := sorted(withheld - {"*", *kwargs}):
             raise ValueError(
-                f"This model's {self.name} was made with {', '.join(self.unsaved_arguments)}, "
-                "which a file cannot hold. Make it in Python, or pass --env to run the plain one."
+                f"This model's {self.name} was made with {', '.join(missing)}, which a file "
+                "cannot supply. Make the env in Python, or pass --env-kwargs."
             )
-        arguments = {**self.arguments, "max_episode_steps": self.time_limit, **kwargs}
-        return make_env(self.env_id, **arguments)
+        arguments: dict[str, Any] = {name: decode(own[name]) for name in own.keys() - withheld}
+        return env_spec(self.env_id, **arguments | {"max_episode_steps": self.time_limit} | kwargs)
+
+    def make(self, **kwargs: Any) -> gym.Env:
+        """Make the env of ``spec``."""
+        return make_env(self.spec(**kwargs))
 
     def to_json(self) -> dict[str, Any]:
         """Return the task as plain values."""
@@ -162,8 +202,8 @@ class Task:
             "unsaved_arguments": self.unsaved_arguments,
             "time_limit": self.time_limit and int(self.time_limit),
             "maze": self.maze and {"rows": self.maze.rows, "cell_size": self.maze.cell_size},
-            "observation_space": _space_to_json(self.observation_space),
-            "action_space": _space_to_json(self.action_space),
+            "observation_space": space_to_json(self.observation_space),
+            "action_space": space_to_json(self.action_space),
         }
 
     @classmethod
@@ -171,51 +211,48 @@ class Task:
         """Invert ``to_json``."""
         maze = values["maze"]
         return cls(
-            _space_from_json(values["observation_space"]),
-            _space_from_json(values["action_space"]),
+            space_from_json(values["observation_space"]),
+            space_from_json(values["action_space"]),
             values["env_id"],
             values["time_limit"],
             maze and Maze(tuple(maze["rows"]), maze["cell_size"]),
-            plain_arguments(values["arguments"]),
+            dict(values["arguments"]),
             tuple(values["unsaved_arguments"]),
         )
 
+    @property
+    def _is_from_arrays(self) -> bool:
+        """Whether the actions' bounds are only those that some data showed."""
+        return self.env_id is None and self.time_limit is None
 
-def plain_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Keep only the ``gym.make`` arguments that a file may supply."""
-    plain = {key: value for key, value in arguments.items() if key in PLAIN_ARGUMENTS}
-    if "maze_map" in plain:  # It may hold NumPy integers, which JSON cannot.
-        plain["maze_map"] = [
-            [cell if isinstance(cell, str) else int(cell) for cell in row]
-            for row in plain["maze_map"]
-        ]
-    return plain
+    def _check_spaces(self, other: "Task", what: str) -> None:
+        found = {**other.shapes, "action": other.action_space.shape}
+        for key, shape in {**self.shapes, "action": self.action_space.shape}.items():
+            if key not in found or found[key] != shape:
+                raise ValueError(
+                    f"{what} was made for other spaces: {key} has shape {shape} in {self.name} "
+                    f"but {found.get(key)} in {other.name}. Use that env, or train on this one."
+                )
+        ours, theirs = (bounds_of(task.action_space) for task in (self, other))
+        fits = np.isclose(ours, theirs, rtol=1e-5, atol=0)
+        is_inside = np.array([ours[0] > theirs[0], ours[1] < theirs[1]])
+        if not (fits | np.where(is_inside, self._is_from_arrays, other._is_from_arrays)).all():
+            raise ValueError(
+                f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
+                f"{other.name} takes {other.action_space}. Use that env, or train on this one."
+            )
 
-
-def _unsaved_arguments(spec: EnvSpec) -> tuple[str, ...]:
-    """Return the names of other arguments that change the env from its registered form."""
-    registered = gym.registry[spec.id].kwargs if spec.id in gym.registry else {}
-    others = spec.kwargs.keys() - PLAIN_ARGUMENTS - {"render_mode", "width", "height"}
-    return tuple(
-        sorted(key for key in others if repr(spec.kwargs[key]) != repr(registered.get(key)))
-    )
-
-
-def _space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:
-    if isinstance(space, spaces.Dict):
-        return {"parts": {key: _space_to_json(part) for key, part in space.items()}}
-    if isinstance(space, spaces.Discrete):
-        return {"n": int(space.n), "start": int(space.start)}
-    if isinstance(space, spaces.Box):
-        return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
-    raise TypeError(f"Only Box, Discrete and Dict spaces can be saved, not {space}.")
-
-
-def _space_from_json(values: dict[str, Any]) -> spaces.Space[Any]:
-    if "parts" in values:
-        parts = values["parts"].items()
-        return spaces.Dict([(key, _space_from_json(part)) for key, part in parts])
-    if "n" in values:
-        return spaces.Discrete(values["n"], start=values["start"])
-    low, high = (np.array(values[bound], values["dtype"]) for bound in ("low", "high"))
-    return spaces.Box(low, high, dtype=low.dtype.type)
+    def _check_arguments(self, other: "Task", what: str, ignored: frozenset[str]) -> None:
+        names = (self.arguments.keys() | other.arguments.keys()) - ignored
+        for task in (self, other):
+            names -= {*task.unsaved_arguments}
+            names &= task.arguments.keys() if "*" in task.unsaved_arguments else names
+        ours, theirs = ({**default_arguments(t.env_id), **t.arguments} for t in (self, other))
+        for name in sorted(names):
+            values = [spelled(of[name]) if name in of else "its default" for of in (ours, theirs)]
+            if values[0] != values[1]:
+                was, now = (textwrap.shorten(value, 60) for value in values)
+                raise ValueError(
+                    f"{what} was made for {self.name} with {name}={was}, but this {other.name} has "
+                    f"{name}={now}. Make the env with the same arguments. {_IF_MEANT}"
+                )

@@ -1,58 +1,86 @@
 """The order of wrappers, inside out: env, landmarks, bridge, observation wrappers, VecNormalize."""
 
+from abc import ABC
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
-from latent_agents.interop.access import AnyEnv, attribute, wrapper_names
+from latent_agents.interop.access import AnyEnv, attribute, has_wrapper, layers
 from latent_agents.interop.task import Task
 
-OBSERVATION_WRAPPERS = frozenset(
+
+class PlanningWrapper:
+    """A base of every form of our wrappers that plan."""
+
+
+class BridgeWrapper:
+    """A base of every form of the bridge wrapper."""
+
+
+class GoalAdapter:
+    """A base of the wrappers that make a goal env, whose units are then the raw ones."""
+
+
+class TimeFeatureWrapper(ABC):  # noqa: B024
+    """Stands for sb3-contrib's class, which need not be installed."""
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        home = "sb3_contrib.common.wrappers.time_feature"
+        return any(base.__module__ == home for base in other.__mro__)
+
+
+OBSERVATION_WRAPPERS: frozenset[type] = frozenset(
     {
-        "FlattenObservation",
-        "FrameStackObservation",
-        "NormalizeObservation",
-        "TimeAwareObservation",
-        "TimeFeatureWrapper",
-        "VecFrameStack",
-        "VecNormalize",
+        wrappers.FlattenObservation,
+        wrappers.FrameStackObservation,
+        wrappers.NormalizeObservation,
+        wrappers.TimeAwareObservation,
+        wrappers.vector.FlattenObservation,
+        wrappers.vector.NormalizeObservation,
+        TimeFeatureWrapper,
+        VecFrameStack,
+        VecNormalize,
     }
 )
 """Wrappers known to belong outside the planners, which work in raw units."""
 
-BRIDGE_WRAPPERS = frozenset(f"{form}GoalBridgeWrapper" for form in ("", "Vec", "Vector"))
-PLANNING_WRAPPERS = BRIDGE_WRAPPERS | {
-    f"{form}LandmarkSubgoalWrapper" for form in ("", "Vec", "Vector")
-}
+BRIDGE_WRAPPERS: frozenset[type] = frozenset({BridgeWrapper})
+PLANNING_WRAPPERS: frozenset[type] = frozenset({PlanningWrapper})
 
 
-def _above_the_raw_units(env: AnyEnv) -> list[str]:
-    """Return the wrappers' names down to any ``AsGoalEnv``, which hides what lies beneath it."""
-    return list(takewhile("AsGoalEnv".__ne__, wrapper_names(env)))
+def _outermost(env: AnyEnv, classes: Iterable[type]) -> type | None:
+    """Return the class of a wrapper among ``classes``, unless a ``GoalAdapter`` hides it."""
+    classes = tuple(each for each in classes if isinstance(each, type))
+    for layer in takewhile(lambda layer: not isinstance(layer, GoalAdapter), layers(env)):
+        if isinstance(layer, classes):
+            return type(layer)
+    if has_wrapper(env, GoalAdapter):
+        return None
+    return next((each for each in classes if has_wrapper(env, each)), None)  # In another process.
 
 
-def refuse_inner(env: AnyEnv, user: str, names: frozenset[str]) -> None:
-    """Raise if ``env`` has one of the named wrappers, which ``user`` must come before."""
-    for name in _above_the_raw_units(env):
-        if name in names:
-            raise ValueError(
-                f"{user} cannot take an env that has {name} already. The order, inside out, is: "
-                "env, landmarks, bridge, observation wrappers, VecNormalize."
-            )
+def refuse_inner(env: AnyEnv, user: str, classes: Iterable[type]) -> None:
+    """Raise if ``env`` has a wrapper of one of these classes, which ``user`` must come before."""
+    if found := _outermost(env, classes):
+        raise ValueError(
+            f"{user} cannot take an env that has {found.__name__} already. The order, inside out, "
+            "is: env, landmarks, bridge, observation wrappers, VecNormalize."
+        )
 
 
 def beneath_observation_wrappers(env: AnyEnv) -> Task:
     """Describe the env as a planner will meet it, inside any observation wrappers."""
     task = Task.of(env)
-    if not OBSERVATION_WRAPPERS.intersection(_above_the_raw_units(env)):
+    if not _outermost(env, OBSERVATION_WRAPPERS):
         return task
     layer = attribute(env, "env")  # The outermost wrapper's.
-    while isinstance(layer, gym.Wrapper) and OBSERVATION_WRAPPERS.intersection(
-        wrapper_names(layer)
-    ):
+    while isinstance(layer, gym.Wrapper) and _outermost(layer, OBSERVATION_WRAPPERS):
         layer = layer.env
     # TimeFeatureWrapper widens the inner env's own space in place, so only an observation tells.
     observation = layer.reset()[0]

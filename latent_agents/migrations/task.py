@@ -6,4 +6,8 @@ from latent_agents.arrays import Batch
 
 
 def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
-    """Rewrite this part of a file in place."""
+    """Mark the arguments as incomplete where they came through a dataset, which dropped most."""
+    task, landmarks = content["task"], content["sections"].get("landmarks", {})
+    from_dataset = content["kind"] != "L3P" and not landmarks.get("report")
+    if from_dataset and task["env_id"] and not task["env_id"].startswith("LatentAgents/"):
+        task["unsaved_arguments"] = [*task["unsaved_arguments"], "*"]
