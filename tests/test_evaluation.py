@@ -117,7 +117,7 @@ def test_success_may_be_reported_on_the_last_step_alone():
 
 
 def test_legs_and_changed_rewards_are_not_scored_as_the_task(shipped):
-    with pytest.raises(ValueError, match="one leg"):
+    with pytest.raises(ValueError, match="one hop"):
         la.evaluate(
             shipped, la.wrappers.LandmarkSubgoalWrapper(large(), shipped.planner, "subgoal")
         )

@@ -18,6 +18,8 @@ from latent_agents.interop.normalization import Normalized
 AgentSource: TypeAlias = PolicyPredictor | Callable[[Any], object]
 """Anything with SB3's ``predict``, or a function or torch module from observation to action."""
 
+Pick = Callable[[int], int | slice]
+
 _TAKE_BATCHES = ("stable_baselines3", "sb3_contrib", "latent_agents")
 _CHECKED_ROWS = 3
 _TOLERANCE = 1e-3  # Of the largest action so far. Batched arithmetic rounds differently.
@@ -77,7 +79,7 @@ class CheckedAgent:
             if isinstance(action_space, spaces.Tuple)
             else action_space.shape or ()
         )
-        self._pick: Callable[[int], int | slice] | None = None
+        self._pick: Pick | None = None
         self._is_new, self._largest = True, 0.0
 
     def predict(
@@ -101,8 +103,7 @@ class CheckedAgent:
             start = starts[row : row + 1] | (row not in run.rows)
             if row not in run.rows:
                 run.rows[row] = run.batch if count == 1 else Caller(self._copy())
-            seen = mapped(observation, lambda part: part[pick(row)].copy())
-            return self._ask(run.rows[row], seen, start, deterministic)[0]
+            return self._ask(run.rows[row], _row(observation, pick(row)), start, deterministic)[0]
 
         singles = {}
         if self._takes_batches and count > 1:
@@ -117,15 +118,11 @@ class CheckedAgent:
             self._takes_batches, run.is_doubtful = False, state is not None
         return np.array([singles[r] if r in singles else alone(r) for r in range(count)]), run
 
-    def _find_single_form(self, batch: object, count: int) -> Callable[[int], int | slice] | None:
+    def _find_single_form(self, batch: object, count: int) -> Pick | None:
         """Return how to pick a row for the agent, or ``None`` if it takes only whole batches."""
         errors = []
-        for pick, rows in (
-            (lambda row: row, 1),
-            (lambda row: slice(row, row + 1), 1),
-            (None, count),
-        ):
-            seen = mapped(batch, lambda part, at=pick(0) if pick else ...: part[at].copy())
+        for pick in (_without_axis, _with_axis, None):
+            seen, rows = (_row(batch, pick(0)), 1) if pick else (batch, count)
             try:
                 self._ask(Caller(self._copy()), seen, np.ones(rows, bool), True)
             except AgentError as error:
@@ -161,3 +158,15 @@ class CheckedAgent:
             (np.abs(batched - singles) > _TOLERANCE * self._largest)
             | (np.isnan(batched) != np.isnan(singles))
         ).any()
+
+
+def _row(batch: object, index: int | slice) -> object:
+    return mapped(batch, lambda part: part[index].copy())
+
+
+def _without_axis(row: int) -> int:
+    return row
+
+
+def _with_axis(row: int) -> slice:
+    return slice(row, row + 1)
