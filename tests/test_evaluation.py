@@ -3,20 +3,20 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import large, rollout
+from helpers import LARGE, large, rollout
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
 from toy_envs import RoomSteering, make_room
 
 import latent_agents as la
 from latent_agents.envs.controllers import StraightController
-from latent_agents.interop.access import make_env
+from latent_agents.interop.access import env_spec, make_env
 from latent_agents.interop.task import Task
 
 MAZE2D = "LatentAgents/Maze2D-UMaze-v0"
 
 
 def test_episode_i_is_a_plain_rollout_from_seed_plus_i(shipped):
-    result = la.evaluate(shipped, shipped.wrap(large(max_episode_steps=200)), 5, seed=11)
+    result = la.evaluate(shipped, shipped.wrap(env_spec(LARGE, 200)), 5, seed=11)
     for record in result.episodes:
         rewards = [r for _, r, _ in rollout(shipped, shipped.wrap(large()), 200, record.seed)]
         assert (record.episode_return, record.at_end) == (sum(rewards), rewards[-1])
@@ -44,7 +44,7 @@ def test_intervals_by_hand():
 
 def test_hard_pairs_are_hard():
     result, maze = (
-        la.evaluate(StraightController(), large(), 40, pairs="hard"),
+        la.evaluate(StraightController(), LARGE, 40, pairs="hard"),
         Task.of(large()).maze,
     )
     assert all(
@@ -68,9 +68,21 @@ class Still:
         return np.zeros((len(episode_start), 1), np.float32), None
 
 
-def test_undefined_success_is_an_error_not_zero():
-    with pytest.raises(ValueError, match="Success is undefined"):
-        la.evaluate(Still(), gym.make("Pendulum-v1"), 1)
+@pytest.mark.parametrize(("env_id", "action"), [("Pendulum-v1", [0.5]), ("CartPole-v1", 1)])
+def test_a_task_without_success_has_a_return_and_no_rates(env_id, action):
+    agent = SimpleNamespace(predict=lambda *_, **__: (np.array(action), None))
+    result = la.evaluate(lambda _: action, env_id, 3)
+    for record in result.episodes:
+        steps = rollout(agent, gym.make(env_id), 500, record.seed)
+        assert record.episode_return == sum(reward for _, reward, _ in steps)
+        assert record.success is record.at_end is None
+    assert result.success_rate is result.success_interval is result.ever_reached is None
+
+
+def test_a_planner_can_be_named_beside_an_id(shipped):
+    limited = env_spec(LARGE, max_episode_steps=150)
+    planned = la.evaluate(shipped, limited, 3, planner=shipped.planner)
+    assert planned == la.evaluate(shipped, shipped.wrap(limited), 3) and planned.subgoal_share > 0
 
 
 def test_evaluating_leaves_vec_normalize_as_it_was():

@@ -35,7 +35,7 @@ class Caller:
     """An agent, with the ``state`` of the episodes that it runs."""
 
     def __init__(self, agent: Any) -> None:
-        self._agent, self._state = agent, None
+        self._agent, self.state = agent, None
         self._names = _keywords_of(agent.predict) if hasattr(agent, "predict") else None
 
     def __call__(self, observation: object, starts: Array, deterministic: bool) -> Array:
@@ -49,17 +49,15 @@ class Caller:
             )
         else:
             if self._names is None:
-                result = agent.predict(
-                    observation, self._state, starts, deterministic=deterministic
-                )
+                result = agent.predict(observation, self.state, starts, deterministic=deterministic)
             else:
                 known = {
-                    "state": self._state,
+                    "state": self.state,
                     "episode_start": starts,
                     "deterministic": deterministic,
                 }
                 result = agent.predict(observation, **{name: known[name] for name in self._names})
-            result, self._state = result if isinstance(result, tuple) else (result, None)
+            result, self.state = result if isinstance(result, tuple) else (result, None)
         return np.array(result.numpy(force=True) if isinstance(result, torch.Tensor) else result)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -21,7 +22,7 @@ AgentSource: TypeAlias = PolicyPredictor | Callable[[Any], object]
 Pick = Callable[[int], int | slice]
 
 _TAKE_BATCHES = ("stable_baselines3", "sb3_contrib", "latent_agents")
-_CHECKED_ROWS = 3
+_CHECKED_ROWS = 4
 _TOLERANCE = 1e-3  # Of the largest action so far. Batched arithmetic rounds differently.
 
 
@@ -50,11 +51,14 @@ class Run:
     Attributes:
         batch: Acts for all rows at once.
         rows: Copies of the agent, each acting for one row.
+        first_checked: The first row of the next check. It moves on unless the agent has a state,
+            for which a copy must see every step.
         is_doubtful: Whether batches were acted on before they proved to be wrong.
     """
 
     batch: Caller
     rows: dict[int, Caller] = field(default_factory=dict)
+    first_checked: int = 0
     is_doubtful: bool = False
 
 
@@ -107,14 +111,13 @@ class CheckedAgent:
 
         singles = {}
         if self._takes_batches and count > 1:
-            rows = sorted({(count - 1) * i // (_CHECKED_ROWS - 1) for i in range(_CHECKED_ROWS)})
+            rows = [(run.first_checked + i) % count for i in range(min(count, _CHECKED_ROWS))]
             singles = {row: alone(row) for row in rows}
-            try:
+            with suppress(AgentError):
                 actions = self._ask(run.batch, mapped(observation, np.copy), starts, deterministic)
                 if self._agree(actions[rows], np.array(list(singles.values()))):
+                    run.first_checked += len(rows) * (run.batch.state is None)
                     return actions, run
-            except AgentError:
-                pass
             self._takes_batches, run.is_doubtful = False, state is not None
         return np.array([singles[r] if r in singles else alone(r) for r in range(count)]), run
 

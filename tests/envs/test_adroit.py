@@ -87,6 +87,17 @@ def test_the_shipped_models_solve_their_tasks(task, score):
     assert la.evaluate(model, model.wrap(ours(task)), 16 if task == "Pen" else 4).score >= score
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_the_shipped_models_score_on_the_stock_ids_as_on_ours(task):
+    model, stock = model_of(task), f"AdroitHand{task}-v1"
+    expected = la.evaluate(model, model.wrap(ours(task)), 1).score
+    assert la.evaluate(model, model.wrap(stock), 1).score == pytest.approx(expected, abs=3)
+    env, bare = model.wrap(gym.make(stock)), gym.make(stock)
+    env.reset(seed=0), bare.reset(seed=0)
+    action = np.zeros(bare.action_space.shape)
+    assert env.step(action)[1] == bare.step(action)[1]
+
+
 class OnFlat:
     """The shipped door model, for the stock env."""
 

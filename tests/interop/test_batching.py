@@ -1,15 +1,18 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.envs.classic_control import PendulumEnv
 from gymnasium.envs.registration import EnvSpec
-from helpers import LARGE, assert_same, large
+from helpers import LARGE, assert_same, large, rollout
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from latent_agents.envs.controllers import StraightController
-from latent_agents.interop.access import make_env
+from latent_agents.interop.access import env_spec, has_wrapper, make_env
 from latent_agents.interop.batching import as_vec_env, borrowed
 from latent_agents.interop.point_batch import PointMazeVecEnv
+from latent_agents.interop.task import Task
+from latent_agents.wrappers import ReturnToGoWrapper, VecReturnToGoWrapper
+from latent_agents.wrappers.guided import wrap_any
 
 
 @pytest.mark.parametrize(
@@ -47,80 +50,106 @@ def test_the_batched_maze_is_the_ordinary_one(env_id, kwargs):
     assert successes > 0
 
 
-def test_changes_to_the_users_model_reach_the_batch():
-    env = large()
+def dead_motor(env):
     env.unwrapped.model.actuator_gear[:] = 0
-    envs = as_vec_env(env, 3)
+    return env
+
+
+def moves(envs):
     start = envs.reset()["achieved_goal"]
-    assert (envs.step(np.ones((3, 2)))[0]["achieved_goal"] == start).all()
+    return (
+        (envs.step(np.ones((envs.num_envs, 2)))[0]["achieved_goal"] != start).any(axis=1).tolist()
+    )
 
 
-def test_a_foreign_wrapper_is_stepped_as_given_and_said_so(caplog):
-    env = gym.wrappers.TransformAction(large(), lambda action: -action, None)
-    assert [each.env for each in as_vec_env(env, 8).envs] == [env]
-    assert "as given" in caplog.text
+def test_an_env_is_stepped_as_given_and_said_so(caplog):
+    env = dead_motor(large())
+    assert as_vec_env(env, 8).envs == [env] and "as given" in caplog.text
+    assert moves(as_vec_env(env, 8)) == [False]
 
 
-def test_other_registered_envs_are_copied_and_only_the_copies_closed(monkeypatch):
-    env, closed = gym.make("Pendulum-v1", g=3.0), []
+def test_what_a_function_or_a_registered_creator_changes_is_in_every_env():
+    spec = EnvSpec("Dead-v0", lambda: dead_motor(large().unwrapped), max_episode_steps=9)
+    for source in (lambda: dead_motor(large()), spec):
+        assert moves(as_vec_env(source, 3)) == [False] * 3
+
+
+def test_ids_and_specs_of_point_mazes_are_simulated_in_one_batch():
+    for source in (LARGE, f"latent_agents:{LARGE}", env_spec(LARGE, continuing_task=False)):
+        assert isinstance(as_vec_env(source, 3), PointMazeVecEnv)
+
+
+def test_a_function_that_gives_one_env_again_gives_a_batch_of_one():
+    env = gym.make("Pendulum-v1")
+    assert as_vec_env(lambda: env, 4).envs == [env]
+
+
+def test_only_envs_that_were_made_for_a_batch_are_closed(monkeypatch):
+    env, closed = gym.make("Pendulum-v1"), []
     monkeypatch.setattr(type(env.unwrapped), "close", lambda self: closed.append(self))
-    with borrowed(env, 3) as envs:
+    with borrowed(env_spec("Pendulum-v1", g=3.0), 3) as envs, borrowed(env, 3):
         assert envs.get_attr("g") == [3.0] * 3
-    assert len(closed) == 3  # Two copies, and one that the env was compared with.
-    assert env.unwrapped not in closed
+    assert len(closed) == 3 and env.unwrapped not in closed
 
 
-def set_gravity(env):
-    env.unwrapped.model.opt.gravity[2] = -1
+@pytest.mark.parametrize(
+    "touch",
+    [
+        dead_motor,
+        lambda env: env.get_wrapper_attr("model"),
+        lambda env: env.set_wrapper_attr("continuing_task", False),
+        lambda env: setattr(env, "step", None),
+        lambda env: env.reset(),
+    ],
+)
+def test_a_wrapped_id_is_multiplied_only_until_something_touches_it(shipped, touch):
+    inner = shipped.wrap(LARGE)
+    outer = wrap_any(inner, ReturnToGoWrapper, VecReturnToGoWrapper, 1.0)
+    assert Task.of(outer).env_id == LARGE and as_vec_env(outer, 3).num_envs == 3
+    touch(inner)
+    assert as_vec_env(inner, 3).num_envs == as_vec_env(outer, 3).num_envs == 1
 
 
-CHANGES = [
-    ("FetchReach-v4", set_gravity),
-    ("AntMaze_UMaze-v5", set_gravity),
-    ("LatentAgents/Adroit-Door-v0", lambda env: env.unwrapped.model.jnt_range.fill(0)),
-    ("FetchReach-v4", lambda env: setattr(env.unwrapped, "reward_type", "dense")),
-    ("FetchReach-v4", lambda env: env.unwrapped.initial_qpos.fill(0.1)),
-    ("FetchReach-v4", lambda env: setattr(env.unwrapped, "compute_reward", lambda *_: 1.0)),
-    ("AntMaze_UMaze-v5", lambda env: setattr(env.unwrapped.ant_env, "_ctrl_cost_weight", 9.0)),
-    ("LatentAgents/AntMaze-UMaze-v0", lambda env: env.unwrapped.maze.unique_goal_locations.pop()),
-    ("Pendulum-v1", lambda env: env.action_space.high.fill(1)),
-    ("Pendulum-v1", lambda env: (env.spec, setattr(env, "_max_episode_steps", 7))),
-]
+def test_a_wrapped_id_is_an_ordinary_wrapped_env(shipped):
+    env = shipped.wrap(LARGE)
+    runs = (rollout(shipped, each, 20) for each in (env, shipped.wrap(large())))
+    for ours, theirs in zip(*runs, strict=True):
+        assert_same(ours[0], theirs[0])
+    assert (env.plans[0].goal == ours[2]["task_goal"]).all()
+    assert env.spec.additional_wrappers[-1].name == "LandmarkSubgoalWrapper"
 
 
-@pytest.mark.parametrize(("env_id", "change"), CHANGES)
-def test_a_used_env_is_copied_but_a_changed_one_is_not(env_id, change):
-    env = make_env(env_id)
-    env.reset(seed=1)
-    for _ in range(5):
-        env.step(env.action_space.sample())
-    assert as_vec_env(env, 2).num_envs == 2
-    change(env)
-    assert as_vec_env(env, 2).num_envs == 1
+class Counter(gym.Env):
+    """Returns the same array and the same info every time."""
+
+    observation_space = action_space = gym.spaces.Box(0, 9, (1,))
+
+    def __init__(self):
+        self.info = {"count": np.zeros(1, np.float32)}
+
+    def reset(self, **_):
+        self.info["count"][0] = 0
+        return self.info["count"], self.info
+
+    def step(self, action):
+        self.info["count"] += 1
+        return self.info["count"], 1e9 + 0.25, True, False, self.info
 
 
-def test_an_env_that_draws_its_layout_when_it_is_made_is_not_copied():
-    class Windy(PendulumEnv):
-        def __init__(self):
-            super().__init__()
-            self.wind = np.random.default_rng().normal(size=2)
-
-    assert as_vec_env(gym.make(EnvSpec("Windy-v0", Windy)), 2).num_envs == 1
-
-
-def test_the_last_observation_survives_an_env_that_reuses_its_array():
-    class Counter(gym.Env):
-        observation_space = action_space = gym.spaces.Box(0, 9, (1,))
-        count = np.zeros(1, np.float32)
-
-        def reset(self, **_):
-            self.count[0] = 0
-            return self.count, {}
-
-        def step(self, action):
-            self.count += 1
-            return self.count, 0.0, True, False, {}
-
-    envs = as_vec_env(Counter(), 1)
+@pytest.mark.parametrize("source", [Counter, DummyVecEnv([Counter])])
+def test_a_last_step_survives_an_env_that_reuses_its_arrays_and_infos(source):
+    envs = as_vec_env(source, 1)
     envs.reset()
-    assert envs.step(np.zeros((1, 1)))[3][0]["terminal_observation"] == 1
+    first, rewards, _, (info,) = envs.step(np.zeros((1, 1)))
+    assert (first.item(), info["terminal_observation"].item(), info["count"].item()) == (0, 1, 1)
+    assert rewards.item() == 1e9 + 0.25
+
+
+@pytest.mark.parametrize("batch", [lambda make: make(), lambda make: DummyVecEnv([make])])
+def test_wrappers_are_known_by_class_and_not_by_name(batch):
+    class Logbook(Monitor):
+        pass
+
+    namesake = type("Monitor", (gym.Wrapper,), {})
+    assert has_wrapper(batch(lambda: gym.Wrapper(Logbook(Counter()))), Monitor)
+    assert not has_wrapper(batch(lambda: namesake(Counter())), Monitor)

@@ -18,11 +18,12 @@ import latent_agents as la
 from latent_agents.envs.controllers import StraightController
 from latent_agents.interop.access import make_env
 from latent_agents.wrappers import (
-    AsGoalEnv,
     GoalBridgeWrapper,
     LandmarkSubgoalWrapper,
+    VecGoalBridgeWrapper,
     VecLandmarkSubgoalWrapper,
 )
+from latent_agents.wrappers.guided import wrap_any
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on", "ignore:.*WARN")
 
@@ -204,8 +205,8 @@ def test_a_bridge_of_given_length_arrives_on_time(shipped_clap):
 
 
 def test_the_bridge_guides_an_agent_that_knows_no_latents():
-    env = STACKS["injected"](large())
-    assert env.observation_space == large().observation_space
+    assert STACKS["injected"](large()).observation_space == large().observation_space
+    env = wrap_any(LARGE, GoalBridgeWrapper, VecGoalBridgeWrapper, CLAP, "goal")
     assert la.evaluate(StraightController(), env, 40, pairs="hard").success_rate >= 0.85
 
 
@@ -229,39 +230,3 @@ def test_normalised_observations_are_refused_and_another_id_is_warned_of():
         VecLandmarkSubgoalWrapper(VecNormalize(make_vec_env(LARGE)), SHIPPED)
     with pytest.warns(UserWarning, match="made for PointMaze_Large-v3"):
         LandmarkSubgoalWrapper(make_env("PointMaze_LargeDense-v3"), SHIPPED)
-
-
-class GoalInInfo(gym.ObservationWrapper):
-    """A flat env in OGBench's style, whose goal is a whole observation in the reset's info."""
-
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (4,), np.float64)
-
-    def observation(self, observation):
-        return observation["observation"]
-
-    def reset(self, **kwargs):
-        observation, info = super().reset(**kwargs)
-        return observation, info | {"goal": np.append(self.unwrapped.goal, (0, 0))}
-
-
-@pytest.mark.parametrize(
-    "adapt",
-    [
-        lambda: AsGoalEnv(GoalInInfo(large()), [0, 1], "goal", 0.45),
-        lambda: AsGoalEnv(
-            gym.wrappers.FlattenObservation(
-                gym.wrappers.FilterObservation(large(), ["desired_goal", "observation"])
-            ),
-            [2, 3],
-            [0, 1],
-            0.45,
-            sparse_reward=True,
-        ),
-    ],
-)
-def test_a_flat_env_becomes_the_goal_env_it_was_made_from(shipped, adapt):
-    runs = (rollout(shipped, shipped.wrap(env), 400, options=ACROSS) for env in (adapt(), large()))
-    for ours, theirs in zip(*runs, strict=True):
-        assert_same(ours[0], theirs[0])
-        assert ours[1] == theirs[1]
-    assert ours[1] == 1
