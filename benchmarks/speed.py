@@ -38,8 +38,7 @@ from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import make_env
 from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.task import Task
-from latent_agents.landmarks.graph import LandmarkGraph
-from latent_agents.landmarks.guide import start_follower
+from latent_agents.landmarks.places.graph import PlaceGraph as LandmarkGraph
 from latent_agents.training.products import has_bf16
 from latent_agents.video import gl
 from latent_agents.wrappers import RecordPlanVideo
@@ -286,7 +285,7 @@ def scaling(options: Any) -> None:
         moves = np.stack([starts, starts + rng.normal(0, base.spacing, starts.shape) * base.stride])
         tracemalloc.start()
         graph = LandmarkGraph.connect(base.config, base.reachability, landmarks, moves)
-        follower, seconds = start_follower(graph, 1), []
+        follower, seconds = graph.follower(1), []
         for turn, (start, goal) in enumerate(rng.random((200, 2, 1, 2)) * side):
             if turn == 10:
                 peak = tracemalloc.get_traced_memory()[1]

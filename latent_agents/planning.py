@@ -48,6 +48,7 @@ class Plan:
         landmarks: Nodes of the graph, shape ``(nodes, goal_size)``.
         edges: Directed pairs ``(from, to)`` of indices into ``landmarks``, shape ``(edges, 2)``.
             An edge whose reverse is missing is one-way.
+        edge_steps: The estimated steps of each edge.
         edge_costs: What search pays for each edge, in steps, with penalties for risk.
         jumps: Whether each edge is a jump, which the env makes and the agent does not steer.
         contexts: The context of each landmark, as an index into ``context_names``.
@@ -68,6 +69,7 @@ class Plan:
     route: Array | None = None
     landmarks: Array | None = None
     edges: Array | None = None
+    edge_steps: Array | None = None
     edge_costs: Array | None = None
     jumps: Array | None = None
     contexts: Array | None = None

@@ -1,7 +1,6 @@
 """Feeding an agent nearby landmarks in place of a distant goal."""
 
 import os
-from functools import partial
 from typing import Any, Literal, SupportsFloat
 
 import gymnasium as gym
@@ -31,9 +30,9 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
     Args:
         env: A goal env.
         planner: A ``LandmarkPlanner``, the path of a file that holds one, or a shipped name.
-        reward: ``"task"`` keeps the env's reward. ``"subgoal"`` is for training: each leg is an
+        reward: ``"task"`` keeps the env's reward. ``"subgoal"`` is for training: each hop is an
             episode that pays for its own subgoal. Its last step is truncated, and a ``reset()``
-            without seed or options then starts the next leg in place.
+            without seed or options then starts the next hop in place.
         with_goal: For observations that hold the goal in a second form: maps one observation and
             a goal to the observation under that goal.
             By default the planner's, or the env's own method of that name.
@@ -58,17 +57,16 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
             raise ValueError(f'reward must be "task" or "subgoal", got {reward!r}.')
         self.planner, guide = _start(env, count_envs(env, gym.Env), planner, with_goal)
         self.landmarks = self.planner.landmarks
-        vector_form = partial(VecLandmarkSubgoalWrapper, planner=self.planner, with_goal=with_goal)
-        super().__init__(env, guide, vector_form if reward == "task" else None)
+        super().__init__(env, guide)
         self.legs_are_episodes, self._with_goal = reward == "subgoal", guide.with_goal
         self._subgoal = np.empty(0)
-        self._next_leg: tuple[Batch, dict[str, Any]] | None = None
+        self._next_hop: tuple[Batch, dict[str, Any]] | None = None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Reset the env and plan for its goal, or go on to the next leg."""
-        waiting, self._next_leg = self._next_leg, None
+        """Reset the env and plan for its goal, or go on to the next hop."""
+        waiting, self._next_hop = self._next_hop, None
         if waiting is None or seed is not None or options:
             waiting = super().reset(seed=seed, options=options)
         self._subgoal = waiting[0]["desired_goal"].copy()
@@ -79,10 +77,10 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
         observation, reward, terminated, truncated, info = super().step(action)
         if not self.legs_are_episodes:
             return observation, reward, terminated, truncated, info
-        self._next_leg = None
+        self._next_hop = None
         if not np.array_equal(observation["desired_goal"], self._subgoal):
             if not (terminated or truncated):
-                self._next_leg = observation, dict(info)
+                self._next_hop = observation, dict(info)
             observation = self._under_goal(observation, self._subgoal)
             truncated = truncated or not terminated
         reward = self.compute_reward(observation["achieved_goal"], self._subgoal, info)

@@ -1,1 +1,1 @@
-"""The landmark pipeline: reachability, choice of nodes, graph search, following a route."""
+"""Planning over goals: ``LandmarkPlanner``, and the kinds of graph that stand behind it."""

@@ -1,12 +1,14 @@
 """Settings of the landmark pipeline, and the published planners as presets of it."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from latent_agents.interop.task import Task
 from latent_agents.training.presets import require_choices
 
 MAX_LANDMARKS = 10_000
+_ONLY_FOR = {"temperature": "greedy", "local_horizon": "greedy", "cleanup_steps": "waypoint"}
 
 
 @dataclass(frozen=True)
@@ -30,33 +32,42 @@ class PlannerConfig:
     commit: bool = True
     """Hold each subgoal for a while, and do not choose it twice in a row."""
     lookahead: float | None = None
-    """The route follower aims at most this many legs ahead: 1.25, unless the task says more."""
+    """The route follower aims at most this many subgoal horizons ahead: 1.25 by default."""
     straight_lookahead: float = 3.5
     """Or this many where the route is straight, so that it never slows an agent in the open."""
     remember_failures: bool = True
-    """The route follower acts on stalls: it steps aside, and a leg that fails again costs more for
+    """The route follower acts on stalls: it steps aside, and a way that fails again costs more for
     the rest of the episode."""
     cleanup_steps: int = 0
     """Env steps in which the waypoint follower finds edges to delete before it is used."""
+    graph: Literal["auto", "places", "changes"] = "auto"
+    """Whether ``from_dataset`` plans between places or over changes. By default the data decide."""
+    leg_steps: int | None = None
+    """The subgoal horizon of ``from_agent`` and ``from_dataset``: the steps of a comfortable trip
+    to a nearby goal. By default it is the task's, or measured from data that name no env."""
+    contexts: bool = True
+    """Make state that decides where the agent can go, such as a key held, part of each node."""
+    search_budget: int = 200_000
+    """The most states that one search over changes may make."""
 
     def __post_init__(self) -> None:
         require_choices(self)
         if self.n_landmarks is not None and not 2 <= self.n_landmarks <= MAX_LANDMARKS:
             raise ValueError(f"n_landmarks must be 2 to {MAX_LANDMARKS}, got {self.n_landmarks}.")
-        if self.max_edge is not None and not self.max_edge > 0:
-            raise ValueError(f"max_edge must be positive, got {self.max_edge}.")
-        if self.lookahead is not None and not self.lookahead > 0:
-            raise ValueError(f"lookahead must be positive, got {self.lookahead}.")
+        for name in ("max_edge", "lookahead", "straight_lookahead", "leg_steps", "search_budget"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise ValueError(f"{name} must be positive and finite, got {value}.")
         if self.nodes != "mixture" and self.n_landmarks is None:
             raise ValueError(f"nodes={self.nodes!r} needs n_landmarks.")
         if self.max_edge is None and (self.follower != "route" or self.nodes == "merged"):
             raise ValueError("The greedy and waypoint followers and merged nodes need max_edge.")
-        if self.temperature < 0 or (self.temperature and self.follower != "greedy"):
-            raise ValueError("temperature must be 0, or positive with follower='greedy'.")
+        for name, follower in _ONLY_FOR.items():
+            if (value := getattr(self, name)) and not (value > 0 and self.follower == follower):
+                raise ValueError(f"{name} must be 0, or positive with follower={follower!r}.")
 
     def fitted_to(self, task: Task) -> Self:
         """Fill in what the task's preset states."""
-        return replace(self, lookahead=self.lookahead or task.profile.lookahead)
+        return self
 
 
 PLANNER_PRESETS = {

@@ -1,42 +1,42 @@
-"""``LandmarkPlanner``: a landmark graph, the task that it was learned on, and ways to get one."""
+"""``LandmarkPlanner``: a graph, the task that it was learned on, and ways to get and use one."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
-from gymnasium import spaces
-from stable_baselines3.common.type_aliases import PolicyPredictor
+from numpy.typing import ArrayLike
 from stable_baselines3.common.vec_env import VecNormalize
 
 from latent_agents.arrays import Array
 from latent_agents.data.episodes import DatasetSource, Episodes
-from latent_agents.interop.access import EnvSource, attribute, wrapper_names
+from latent_agents.interop.access import EnvSource
+from latent_agents.interop.agents import AgentSource
 from latent_agents.interop.arrival import Reached
-from latent_agents.interop.batching import borrowed
-from latent_agents.interop.normalization import Normalized, with_statistics
+from latent_agents.interop.normalization import Normalized
 from latent_agents.interop.task import Task
-from latent_agents.interop.wrapper_order import (
-    PLANNING_WRAPPERS,
-    beneath_observation_wrappers,
-    refuse_inner,
-)
-from latent_agents.landmarks.agent_fitting import (
-    MIN_STEPS,
-    FitReport,
-    arrival_test,
-    graph_from_trials,
-)
+from latent_agents.interop.wrapper_order import beneath_observation_wrappers
+from latent_agents.landmarks.changes.graph import ChangeGraph
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
-from latent_agents.landmarks.critic import CriticSteps
-from latent_agents.landmarks.fitting import graph_from_episodes, require_goal_nodes
-from latent_agents.landmarks.graph import LandmarkGraph
-from latent_agents.landmarks.guide import LandmarkGuide
-from latent_agents.landmarks.trials import ResetOptions, Trials
+from latent_agents.landmarks.guide import EpisodeFollower, LandmarkGuide, as_batch
+from latent_agents.landmarks.interface import Graph, Route
+from latent_agents.landmarks.places.agent_fitting import MIN_STEPS, graph_from_trials
+from latent_agents.landmarks.places.critic import CriticSteps
+from latent_agents.landmarks.places.dataset_fitting import graph_from_episodes
+from latent_agents.landmarks.places.graph import PlaceGraph
+from latent_agents.landmarks.places.trials import ResetOptions, trials_in
+from latent_agents.landmarks.places.validation import FitReport, validate
+from latent_agents.landmarks.published.graph import PUBLISHED_GRAPHS
 from latent_agents.planning import Plan, Planner, WithGoal
 from latent_agents.storage import Section
 from latent_agents.training.presets import choose
 
+if TYPE_CHECKING:
+    import networkx
+
 _FITTING_ENVS = 32
+_GRAPHS: dict[str, type[Graph]] = {"places": PlaceGraph, "changes": ChangeGraph, **PUBLISHED_GRAPHS}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,9 +44,9 @@ class LandmarkPlanner(Planner):
     """Plans routes over learned landmarks. It is immutable, so any number of envs can share it.
 
     Attributes:
-        graph: The landmarks and the legs between them.
+        graph: The nodes and edges, of whichever kind.
         task: What it was learned on.
-        report: What ``from_agent`` found out.
+        report: What a fit that had an env found out.
         with_goal: The hook that ``from_agent`` was given. Code is never saved.
         needs_with_goal: Whether it was given one, which a loaded planner must be given again.
         reached: The test of arrival that ``from_agent`` was given. It is not saved either.
@@ -54,7 +54,7 @@ class LandmarkPlanner(Planner):
 
     section_name = "landmarks"
 
-    graph: LandmarkGraph
+    graph: Graph
     task: Task
     report: FitReport | None = None
     with_goal: WithGoal | None = None
@@ -62,7 +62,12 @@ class LandmarkPlanner(Planner):
     reached: Reached | None = None
 
     def __repr__(self) -> str:
-        return f"LandmarkPlanner({len(self.landmarks)} landmarks for {self.task.name})"
+        return f"LandmarkPlanner({self.graph} for {self.task.name})"
+
+    @property
+    def kind(self) -> str:
+        """``"places"`` or ``"changes"``, or the follower of a published planner."""
+        return self.graph.kind
 
     @property
     def landmarks(self) -> Array:
@@ -72,27 +77,28 @@ class LandmarkPlanner(Planner):
     @classmethod
     def from_agent(
         cls,
-        agent: PolicyPredictor,
+        agent: AgentSource,
         env: EnvSource,
         seed: int | None = None,
         *,
-        steps: int = 276_000,
+        steps: int = 300_000,
         reachability: Literal["rollouts", "critic"] = "rollouts",
         reached: Reached | None = None,
         normalize: VecNormalize | None = None,
         with_goal: WithGoal | None = None,
         reset_options: ResetOptions | None = None,
         preset: str | PlannerConfig = "default",
-        **settings: Any,
+        **settings: object,
     ) -> Self:
         """Learn landmarks and routes for an agent by watching it. Nothing in it is changed.
 
-        It warns if the agent is too weak or the graph leaves out goals; ``report`` has the figures.
+        It ends by comparing the agent with and without routes, and warns if plans are likely to
+        fail. ``report`` has the figures.
 
         Args:
-            agent: Anything with SB3's ``predict``.
-            env: The goal env as the agent knows it, but for ``VecNormalize``. A function that
-                makes it, or a ``VecEnv``, is faster than one env with wrappers of your own.
+            agent: Anything with SB3's ``predict``, or a function from an observation to an action.
+            env: The goal env as the agent knows it, but for ``VecNormalize``. An id, a function
+                that makes it or a ``VecEnv`` is faster than one env.
             seed: Decides the fit.
             steps: The most env steps to take.
             reachability: Measure the agent's trips, or read their steps from its HER critic.
@@ -103,36 +109,28 @@ class LandmarkPlanner(Planner):
                 it holds the goal in a second form.
             reset_options: Draws ``reset`` options from a NumPy generator, to spread the starts.
             preset: A config to start from.
-            **settings: Any field of ``PlannerConfig``.
+            **settings: object field of ``PlannerConfig``.
         """
-        config = require_goal_nodes(choose(PLANNER_PRESETS, preset, settings))
+        config = _without_networks(choose(PLANNER_PRESETS, preset, settings))
+        if config.graph == "changes":
+            raise ValueError("A graph of changes is learned from play data: use from_dataset.")
         if reachability not in ("rollouts", "critic"):
             raise ValueError(f'reachability must be "rollouts" or "critic", got {reachability!r}.')
         if steps < MIN_STEPS:
             raise ValueError(f"Fitting needs at least {MIN_STEPS} steps, got {steps}.")
-        steps = int(steps)
-        if isinstance(env, VecNormalize):
-            normalize = normalize or env
-            env = env.venv
-        actor = with_statistics(agent, normalize)
-        with borrowed(env, min(_FITTING_ENVS, steps // MIN_STEPS)) as envs:
-            task = Task.of(envs)
-            if {"FrameStackObservation", "VecFrameStack"} & set(wrapper_names(envs)):
-                raise ValueError(
-                    "Fitting cannot substitute goals in stacked frames. Fit on the plain env, "
-                    "with an agent whose predict() stacks them in its state."
-                )
-            task.require_goals("LandmarkPlanner.from_agent")
-            refuse_inner(envs, "Fitting", PLANNING_WRAPPERS | {"VecNormalize"})
-            rng = np.random.default_rng(seed)
-            arrived = reached or arrival_test(envs, task)
-            hook = with_goal or attribute(envs, "with_goal")
-            trials = Trials(actor, envs, arrived, hook, task.leg_steps, rng, reset_options)
-            critic = CriticSteps(actor, envs, hook) if reachability == "critic" else None
-            graph, report = graph_from_trials(trials, config.fitted_to(task), steps, critic)
-            task = beneath_observation_wrappers(envs)
-        if isinstance(actor, Normalized):
-            actor.warn_if_clipped(graph.landmarks)
+        n_envs, rng = min(_FITTING_ENVS, int(steps) // MIN_STEPS), np.random.default_rng(seed)
+        with trials_in(agent, env, n_envs, rng, reached, with_goal, normalize) as trials:
+            trials.reset_options = reset_options
+            trials.leg_steps = config.leg_steps or trials.leg_steps
+            critic = None
+            if reachability == "critic":
+                critic = CriticSteps(trials.agent, trials.envs, trials.with_goal)
+            graph, report = graph_from_trials(trials, config, int(steps), critic)
+            task = beneath_observation_wrappers(trials.envs)
+        if isinstance(trials.agent, Normalized):
+            trials.agent.warn_if_clipped(graph.landmarks)
+        if report.problem:
+            warnings.warn(str(report), stacklevel=2)
         return cls(graph, task, report, with_goal, with_goal is not None, reached)
 
     @classmethod
@@ -142,21 +140,100 @@ class LandmarkPlanner(Planner):
         seed: int | None = None,
         *,
         preset: str | PlannerConfig = "default",
-        **settings: Any,
+        **settings: object,
     ) -> Self:
-        """Learn landmarks and routes from where a Minari dataset's episodes went.
+        """Learn a graph of places or of changes, whichever suits the data; ``kind`` says which.
 
         Args:
-            dataset: A Minari id or a ``MinariDataset``, of a goal env.
+            dataset: ``Episodes`` with goals, or what ``Episodes.load`` takes.
             seed: Decides the fit.
             preset: A config to start from.
-            **settings: Any field of ``PlannerConfig``.
+            **settings: object field of ``PlannerConfig``.
         """
-        config = require_goal_nodes(choose(PLANNER_PRESETS, preset, settings))
-        episodes = Episodes.load(dataset)
-        return cls(
-            graph_from_episodes(episodes, config, np.random.default_rng(seed)), episodes.task
-        )
+        config = _without_networks(choose(PLANNER_PRESETS, preset, settings))
+        episodes, rng = Episodes.load(dataset), np.random.default_rng(seed)
+        episodes.task.require_goals("LandmarkPlanner.from_dataset")
+        if config.graph == "changes" or (config.graph == "auto" and ChangeGraph.suits(episodes)):
+            return cls(ChangeGraph.from_episodes(episodes, config, rng), episodes.task)
+        return cls(graph_from_episodes(episodes, config, rng), episodes.task)
+
+    def validated(
+        self,
+        agent: AgentSource,
+        env: EnvSource,
+        seed: int | None = None,
+        *,
+        steps: int = 66_000,
+        reached: Reached | None = None,
+    ) -> Self:
+        """Compare an agent with and without routes, and return a planner that acts on the result.
+
+        Where landmarks do not help, it shows the task's goal and keeps them for stalls.
+
+        Args:
+            agent: As in ``from_agent``.
+            env: Likewise.
+            seed: Decides the episodes, which are the same both ways.
+            steps: The most env steps to take. No more than 64 or so episodes are played each way.
+            reached: As in ``from_agent``.
+        """
+        if not isinstance(self.graph, PlaceGraph):
+            raise TypeError("Only a graph of places can stand back. Compare with la.evaluate.")
+        rng, reached = np.random.default_rng(seed), reached or self.reached
+        with trials_in(agent, env, _FITTING_ENVS, rng, reached, self.with_goal) as trials:
+            graph, report = validate(self.graph, trials, steps)
+        return replace(self, graph=graph, report=report)
+
+    def updated(self, data: DatasetSource, seed: int | None = 0) -> Self:
+        """Return a planner that also knows these episodes. It belongs to their env, if any."""
+        episodes = Episodes.load(data)
+        episodes.task.require_goals("updated")
+        if episodes.task.goal_size != self.task.goal_size:
+            raise ValueError(
+                f"These episodes' goals have {episodes.task.goal_size} numbers, and the planner's "
+                f"have {self.task.goal_size}. Give episodes of the task that it was fitted on."
+            )
+        graph = self.graph.updated(episodes, np.random.default_rng(seed))
+        task = episodes.task if episodes.task.env_id else self.task
+        return replace(self, graph=graph, task=task, report=None)
+
+    def route(self, start: ArrayLike | Mapping[str, ArrayLike], goal: ArrayLike) -> Route | None:
+        """Return the cheapest way from an achieved goal to a goal, or ``None`` if there is none.
+
+        ``start`` may be a whole observation, which also tells the context, such as a key held.
+        """
+        seen = start if isinstance(start, Mapping) else {"achieved_goal": start}
+        batch = as_batch({**seen, "desired_goal": goal}, self.task.goal_size)
+        ends = {key: batch[key].astype(float) for key in ("achieved_goal", "desired_goal")}
+        if not np.isfinite([*ends.values()]).all():
+            raise ValueError(f"A route needs a finite start and goal, got {start} and {goal}.")
+        return self.graph.route(batch | ends)
+
+    def follow(self, seed: int | None = None) -> EpisodeFollower:
+        """Start one episode without a wrapper. Only planners that sample need a ``seed``."""
+        return EpisodeFollower(self.graph, seed)
+
+    def to_networkx(self) -> "networkx.DiGraph[int]":
+        """Return the graph for NetworkX, with nodes numbered like ``landmarks``.
+
+        Nodes have a ``goal`` and, if there are several, a ``context``. Edges have ``steps``,
+        ``jump`` and the ``weight`` that search pays.
+        """
+        import networkx
+
+        plan, graph = self.overview(), networkx.DiGraph()
+        graph.add_nodes_from((node, {"goal": goal}) for node, goal in enumerate(self.landmarks))
+        if plan.contexts is not None and plan.context_names:
+            names = {node: plan.context_names[at] for node, at in enumerate(plan.contexts)}
+            networkx.set_node_attributes(graph, names, "context")
+        pairs = [] if plan.edges is None else [*map(tuple, plan.edges.tolist())]
+        graph.add_edges_from(pairs)
+        columns = {"weight": plan.edge_costs, "steps": plan.edge_steps, "jump": plan.jumps}
+        for name, column in columns.items():
+            if column is not None:
+                values = dict(zip(pairs, column.tolist(), strict=True))
+                networkx.set_edge_attributes(graph, values, name)
+        return graph
 
     def start(self, task: Task, n_envs: int, with_goal: WithGoal | None = None) -> LandmarkGuide:
         """Return fresh episode state for ``n_envs`` envs of ``task``, if the planner fits it."""
@@ -167,19 +244,19 @@ class LandmarkPlanner(Planner):
                 "This planner was fitted with a with_goal hook, which a file cannot hold. "
                 "Pass the same with_goal= to the wrapper."
             )
-        assert isinstance(task.observation_space, spaces.Dict)
-        guide = LandmarkGuide(self.graph, n_envs, task.observation_space, with_goal)
-        guide.reached = self.reached
+        guide = LandmarkGuide(self.graph, n_envs, with_goal)
+        guide.observation_space, guide.reached = task.observation_space, self.reached
         return guide
 
-    def overview(self) -> Plan:
-        """Return the graph."""
-        return Plan(landmarks=self.landmarks, edges=self.graph.edges)
+    def overview(self, goal: ArrayLike | None = None) -> Plan:
+        """Return the nodes, edges and costs, with each node's steps to ``goal`` if one is given."""
+        return self.graph.overview(None if goal is None else np.asarray(goal, float))
 
     def to_section(self) -> Section:
         """Return the planner as part of a model file."""
         section = self.graph.to_section()
         fit = {
+            "kind": self.kind,
             "report": self.report and asdict(self.report),
             "needs_with_goal": self.needs_with_goal,
         }
@@ -188,6 +265,13 @@ class LandmarkPlanner(Planner):
     @classmethod
     def from_section(cls, section: Section, task: Task) -> Self:
         """Invert ``to_section``."""
-        graph, report = LandmarkGraph.from_section(section), section.settings["report"]
-        needs_with_goal = section.settings["needs_with_goal"]
+        graph = _GRAPHS[section.settings["kind"]].from_section(section)
+        report, needs_with_goal = section.settings["report"], section.settings["needs_with_goal"]
         return cls(graph, task, report and FitReport(**report), needs_with_goal=needs_with_goal)
+
+
+def _without_networks(config: PlannerConfig) -> PlannerConfig:
+    """Return ``config``, unless its nodes need L3P's critic or latent space."""
+    if config.nodes != "mixture" or config.cleanup_steps:
+        raise ValueError("Other nodes, and clean-up, need an L3P model: use its fit_planner().")
+    return config

@@ -1,4 +1,4 @@
-"""Step three of the pipeline: the cost from every node to a goal, by exact or soft minimum."""
+"""The cheapest way from every node to a goal. It knows nodes by number, and nothing of geometry."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -6,11 +6,11 @@ from scipy.sparse.csgraph import dijkstra
 
 from latent_agents.arrays import Array
 
-MASKED = 1e6
-"""What the published planners add to an edge that they do not trust."""
 
-_SOFT_ROUNDS = 20
-_EXPONENT_OFFSET = 340  # Centres exp(-cost) in float64's range, which doubles the costs it holds.
+def adjacency(edges: Array, costs: Array, count: int) -> csr_array:
+    """Return edges as a matrix for ``csgraph``, which up to SciPy 1.17 needs 32-bit indices."""
+    order = np.argsort(edges[:, 0], kind="stable")
+    return _matrix(edges[order, 0], edges[order, 1], costs[order], count)
 
 
 def shortest_routes(edges: Array, costs: Array, exits: Array) -> tuple[Array, Array]:
@@ -26,29 +26,13 @@ def shortest_routes(edges: Array, costs: Array, exits: Array) -> tuple[Array, Ar
     """
     goal = len(exits)
     (leaving,) = np.nonzero(np.isfinite(exits))
-    sources = np.concatenate([edges[:, 0], leaving], dtype=np.int32)
-    offsets = np.append(np.searchsorted(edges[:, 1], np.arange(goal + 1)), len(sources))
-    weights = np.concatenate([costs, exits[leaving]])
-    backwards = csr_array((weights, sources, offsets.astype(np.int32)), shape=(goal + 1, goal + 1))
+    targets = np.concatenate([edges[:, 1], np.full(len(leaving), goal)])
+    sources, weights = np.append(edges[:, 0], leaving), np.append(costs, exits[leaving])
+    backwards = _matrix(targets, sources, weights, goal + 1)
     remaining, following = dijkstra(backwards, indices=goal, return_predecessors=True)
     return remaining, np.where(following < 0, goal, following)
 
 
-def soft_costs(edges: Array, costs: Array, exits: Array, temperature: float) -> Array:
-    """Return L3P's soft cost from each node to the goal, with the goal last.
-
-    Each round replaces every ``W[i, j]`` by the softmin-weighted mean over ``k`` of
-    ``W[i, k] + W[k, j]``. Both sums factor into matrix products, so no cube is ever stored.
-    Routes beyond about 1,000 times the temperature underflow, and count as masked.
-    """
-    goal = len(exits)
-    table = np.full((goal + 1, goal + 1), MASKED)
-    table[edges[:, 0], edges[:, 1]] = np.minimum(costs, MASKED)
-    table[:goal, goal] = np.minimum(exits, MASKED)
-    np.fill_diagonal(table, 0)
-    for _ in range(_SOFT_ROUNDS):
-        weights = np.exp(_EXPONENT_OFFSET - table / temperature)
-        weighted, total = weights * table, weights @ weights
-        sums = weighted @ weights + weights @ weighted
-        table = np.divide(sums, total, out=np.full_like(sums, MASKED), where=total > 1e-300)
-    return np.append(table[:goal, goal], 0)
+def _matrix(sorted_rows: Array, columns: Array, values: Array, count: int) -> csr_array:
+    offsets = sorted_rows.searchsorted(np.arange(count + 1)).astype(np.int32)
+    return csr_array((values, columns.astype(np.int32), offsets), shape=(count, count))

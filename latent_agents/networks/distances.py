@@ -1,4 +1,4 @@
-"""Step one of the pipeline: networks that say how many steps one goal is from another."""
+"""Networks that say how many steps one goal is from another."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
-from latent_agents.networks.features import PRIOR_LEGS_PER_STRIDE, Features
+from latent_agents.networks.features import _FARTHEST_OFFSET, PRIOR_LEGS_PER_STRIDE, Features
 from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import mlp
 
@@ -80,14 +80,13 @@ class Reachability(nn.Module):
         super().__init__()
         self.between_goals, self.from_state = between_goals, from_state
         self.leg_steps: int = between_goals.features.leg_steps
-        self._infer_between_goals = Inference(between_goals)
-        if from_state is not None:
-            self._infer_from_state = Inference(from_state)
+        self._raw = between_goals.features.raw
+        self._least_pace = 0.0 if self._raw else PRIOR_LEGS_PER_STRIDE * self.leg_steps
 
     @cached_property
     def stride(self) -> Array:
         """The unit of each goal coordinate."""
-        return self.between_goals.features.strides.std.numpy().copy()
+        return self.between_goals.features.strides.std.numpy().astype(float)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -102,21 +101,58 @@ class Reachability(nn.Module):
 
     def steps(self, starts: Array, goals: Array, states: Array | None = None) -> Array:
         """Return the steps from each start to its goal. Leading axes are broadcast."""
-        if self.from_state is None or states is None:
-            infer, inputs = self._infer_between_goals, [starts, goals]
-        else:
-            infer, inputs = self._infer_from_state, [starts, goals, states]
-        offsets = (goals - starts) / self.stride
-        shape = offsets.shape[:-1]
-        tables = [np.empty((*(shape or (1,)), array.shape[-1]), np.float32) for array in inputs]
-        for table, array in zip(tables, inputs, strict=True):
-            table[...] = array
+        inputs = (
+            [starts, goals]
+            if self.from_state is None or states is None
+            else [starts, goals, states]
+        )
+        shape = np.broadcast(starts, goals).shape[:-1]
         rows = max(1, self._CHUNK // max(1, math.prod(shape[1:])))
-        steps = np.empty(shape or (1,))
-        for first in range(0, len(steps), rows):
-            steps[first : first + rows] = infer(*(table[first : first + rows] for table in tables))
-        steps = np.maximum(steps, 0).reshape(shape)
-        if not self.between_goals.features.raw:
-            # Goals within the reward radius are 0 steps apart, and a chain of them would be free.
-            steps += PRIOR_LEGS_PER_STRIDE * self.leg_steps * np.sqrt(np.square(offsets).sum(-1))
-        return steps
+        if not shape or shape[0] <= rows:
+            return self._steps(*inputs)
+        inputs = [np.broadcast_to(part, (*shape, part.shape[-1])) for part in inputs]
+        chunks = ([part[at : at + rows] for part in inputs] for at in range(0, shape[0], rows))
+        return np.concatenate([self._steps(*chunk) for chunk in chunks])
+
+    def _steps(self, starts: Array, goals: Array, states: Array | None = None) -> Array:
+        offsets = (goals - starts) / self.stride
+        lengths = np.sqrt(np.square(offsets).sum(axis=-1, keepdims=True))
+        if states is None and not self._raw:
+            steps = self._without_torch(starts, offsets, lengths)
+        else:
+            given = [starts, goals] if states is None else [starts, goals, states]
+            inputs = (
+                np.broadcast_to(part, (*offsets.shape[:-1], part.shape[-1])) for part in given
+            )
+            network = self.between_goals if states is None else self.from_state
+            assert network is not None
+            steps = Inference(network)(*inputs).astype(float)
+        # Goals within the reward radius are 0 steps apart, and a chain of them would be free.
+        return np.maximum(steps, 0) + self._least_pace * lengths[..., 0]
+
+    @cached_property
+    def _weights(self) -> tuple[Array, Array, list[tuple[Array, Array]]]:
+        """The origin, the frequencies and each layer of the network between goals, as copies."""
+        features, layers = self.between_goals.features, self.between_goals.network[::2]
+        arrays = [
+            (layer.weight.numpy(force=True), layer.bias.numpy(force=True)) for layer in layers
+        ]
+        return (
+            features.strides.mean.numpy().copy(),
+            features.frequencies.numpy() / self.stride[:, None],
+            [(weight.T.copy(), bias.copy()) for weight, bias in arrays],
+        )
+
+    def _without_torch(self, starts: Array, offsets: Array, lengths: Array) -> Array:
+        """Return what ``between_goals`` does. On a follower's few pairs, torch takes far longer."""
+        (origin, frequencies, layers), size = self._weights, offsets.shape[-1]
+        shrink = _FARTHEST_OFFSET / np.maximum(lengths, _FARTHEST_OFFSET)
+        phases, count = ((starts - origin) @ frequencies).astype(np.float32), frequencies.shape[1]
+        seen = np.empty((*offsets.shape[:-1], 1 + size + 2 * count), np.float32)
+        seen[..., :1], seen[..., 1 : 1 + size] = lengths * shrink, offsets * shrink
+        seen[..., -2 * count : -count], seen[..., -count:] = np.sin(phases), np.cos(phases)
+        values = seen.reshape(-1, seen.shape[-1])
+        for weight, bias in layers[:-1]:
+            values = np.maximum(values @ weight + bias, 0)
+        output = (values @ layers[-1][0] + layers[-1][1]).reshape(seen.shape[:-1])
+        return self.leg_steps * output + self._least_pace * seen[..., 0]

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
-from latent_agents.landmarks.critic import value_to_steps
-from latent_agents.landmarks.nodes import farthest_points, mixture_landmarks
-from latent_agents.landmarks.search import MASKED, shortest_routes, soft_costs
+from latent_agents.landmarks.places.critic import value_to_steps
+from latent_agents.landmarks.places.nodes import farthest_points, mixture_landmarks
+from latent_agents.landmarks.published.search import MASKED, soft_costs
+from latent_agents.landmarks.search import shortest_routes
 from latent_agents.networks.autoencoder import AutoEncoder, fit_mixture
 from latent_agents.networks.features import measure_stride
 
@@ -82,7 +83,7 @@ def test_the_auto_encoder_loss_is_the_papers():
     first, second = encoder.encode(pairs)
     rebuilt = ((encoder.decode(encoder.encode(pairs)) - pairs) ** 2).mean()
     latent = ((torch.cdist(first, second).diagonal() ** 2 - steps) ** 2).mean()
-    torch.testing.assert_close(encoder.loss(pairs, steps), rebuilt + latent)
+    torch.testing.assert_close(encoder.loss(pairs, steps), (rebuilt + latent).float())
 
 
 @pytest.mark.parametrize("count", [None, 20])

@@ -23,7 +23,7 @@ from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource
-from latent_agents.landmarks.nodes import farthest_points
+from latent_agents.landmarks.places.nodes import farthest_points
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.networks.layers import from_arrays, in_chunks, to_arrays
 from latent_agents.networks.seeding import draw_seed

@@ -25,9 +25,9 @@ from latent_agents.arrays import Array
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.task import Task
-from latent_agents.landmarks.cleanup import cleaned
-from latent_agents.landmarks.graph import VISITED_SAMPLE
+from latent_agents.landmarks.places.tracks import VISITED_SAMPLE
 from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.landmarks.published.cleanup import cleaned
 from latent_agents.networks.layers import ACTIVATIONS
 from latent_agents.networks.seeding import draw_seed, seeded_torch
 from latent_agents.storage import PathLike

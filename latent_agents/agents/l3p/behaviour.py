@@ -6,10 +6,9 @@ from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import GoalActor
 from latent_agents.arrays import Array, Batch, state_of
 from latent_agents.interop.arrival import Reached
-from latent_agents.landmarks.exploration import Explorer
-from latent_agents.landmarks.follower import Follower
-from latent_agents.landmarks.graph import LandmarkGraph
-from latent_agents.landmarks.guide import start_follower
+from latent_agents.landmarks.interface import Follower
+from latent_agents.landmarks.places.exploration import Explorer
+from latent_agents.landmarks.places.graph import PlaceGraph
 from latent_agents.networks.inference import Inference
 from latent_agents.networks.seeding import draw_seed
 
@@ -46,7 +45,7 @@ class Behaviour:
         self._shape = (n_envs, int(np.prod(actor.action_space.shape or ())))
         self._steps, self._informed = 0, False
 
-    def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
+    def inform(self, visited: Array, graph: PlaceGraph | None) -> None:
         """Take in the goals visited so far and the newest graph, if there is one."""
         self._informed = True
 
@@ -74,7 +73,7 @@ class Behaviour:
 class FrontierBehaviour(Behaviour):
     """Practises short trips, and follows landmarks to where it has been least."""
 
-    def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
+    def inform(self, visited: Array, graph: PlaceGraph | None) -> None:
         """Take in the goals visited so far and the newest graph, if there is one."""
         if not self._informed:
             stride = self._features.strides.std.numpy().copy()
@@ -98,10 +97,10 @@ class PaperBehaviour(Behaviour):
 
     _follower: Follower | None = None
 
-    def inform(self, visited: Array, graph: LandmarkGraph | None) -> None:
+    def inform(self, visited: Array, graph: PlaceGraph | None) -> None:
         """Take in the newest graph, if there is one."""
         if graph is not None:
-            self._follower = start_follower(graph, len(self._rows))
+            self._follower = graph.follower(len(self._rows))
             self._follower.reset(self._rows, [draw_seed(self._rng) for _ in self._rows])
         super().inform(visited, graph)
 

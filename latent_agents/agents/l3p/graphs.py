@@ -7,11 +7,11 @@ import numpy as np
 from latent_agents.agents.l3p.learner import LandmarkNetworks
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
-from latent_agents.arrays import state_of
-from latent_agents.landmarks import nodes
+from latent_agents.data.episodes import Episodes
+from latent_agents.interop.task import Task
 from latent_agents.landmarks.config import PlannerConfig
-from latent_agents.landmarks.graph import MOVES_SAMPLE, VISITED_SAMPLE, LandmarkGraph, move_steps
-from latent_agents.networks.distances import Reachability
+from latent_agents.landmarks.from_networks import graph_from_networks
+from latent_agents.landmarks.places.graph import PlaceGraph
 
 
 def build_graph(
@@ -21,7 +21,7 @@ def build_graph(
     replay: HindsightReplay,
     rng: np.random.Generator,
     temporary_nodes: int = 0,
-) -> LandmarkGraph:
+) -> PlaceGraph:
     """Return a graph on frozen CPU copies of the networks.
 
     Args:
@@ -32,26 +32,20 @@ def build_graph(
         rng: Decides which of them are used.
         temporary_nodes: How many visited goals the paper's exploration adds to decoded landmarks.
     """
-    visited = replay.visited(VISITED_SAMPLE, rng)
-    moves = replay.moves(MOVES_SAMPLE, move_steps(policy.features.leg_steps), rng)
     frozen = deepcopy(networks).cpu().requires_grad_(False)
-    stored_states = config.nodes not in ("mixture", "decoded")
-    reads_states = stored_states or config.follower != "route"
-    reachability = Reachability(frozen.distance, policy.state_distance() if reads_states else None)
-    goals, count = visited["achieved_goal"].astype(float), config.n_landmarks
-    if config.nodes == "mixture":
-        landmarks = nodes.mixture_landmarks(goals, reachability.stride, count, frozen.autoencoder)
-        return LandmarkGraph.connect(config, reachability, landmarks, moves)
-    assert count is not None
-    if config.nodes == "decoded":
-        landmarks = nodes.decoded_landmarks(goals, count, frozen.autoencoder, temporary_nodes)
-        return LandmarkGraph.connect(config, reachability, landmarks, moves)
+    rows = np.arange(replay._steps - replay.size(), replay._steps)
+    last = replay._last_step.array[rows % replay.buffer_size] <= rows[:, None]
+    last[-1] = True
+    ends = np.flatnonzero(last.T)
 
-    states = state_of(visited)
-    kept = np.arange(min(count, len(goals)))
-    if config.nodes == "farthest":
-        kept = nodes.farthest_points(goals[: max(nodes.PAPER_POOL, count)], count)
-    elif config.nodes == "merged":
-        assert config.max_edge is not None
-        kept = nodes.merged_states(reachability, goals[kept], states[kept], config.max_edge)
-    return LandmarkGraph.connect(config, reachability, goals[kept], moves, states[kept])
+    def in_order(part: np.ndarray) -> np.ndarray:
+        return part[rows % replay.buffer_size].swapaxes(0, 1).reshape(last.size, -1)
+
+    seen = {
+        key: np.insert(in_order(part), ends + 1, in_order(replay.next_observations[key])[ends], 0)
+        for key, part in replay.observations.items()
+    }
+    task, lengths = Task(policy.observation_space, policy.action_space), np.diff(ends, prepend=-1)
+    episodes = Episodes(task, seen, np.empty(0), np.empty(0), lengths, lengths < 0)
+    parts = frozen.distance, frozen.autoencoder, policy.state_distance
+    return graph_from_networks(config, episodes, *parts, rng, temporary_nodes)

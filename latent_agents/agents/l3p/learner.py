@@ -10,7 +10,7 @@ from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.arrays import Array, state_of
-from latent_agents.landmarks.graph import VISITED_SAMPLE
+from latent_agents.landmarks.places.tracks import VISITED_SAMPLE
 from latent_agents.networks.autoencoder import AutoEncoder
 from latent_agents.networks.distances import GoalDistance
 from latent_agents.networks.features import measure_stride

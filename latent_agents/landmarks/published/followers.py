@@ -6,18 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from latent_agents.arrays import Array, Batch, state_of
-from latent_agents.landmarks.follower import THERE_LEGS, Follower
-from latent_agents.landmarks.graph import LandmarkGraph
-from latent_agents.landmarks.search import MASKED, soft_costs
+from latent_agents.landmarks.places.atlas import Atlas
+from latent_agents.landmarks.places.follower import THERE, NodeFollower
+from latent_agents.landmarks.published.search import MASKED, soft_costs
 
 
-class _ScoringFollower(Follower):
+class _ScoringFollower(NodeFollower):
     """A follower that asks for the steps from the agent's state to every node."""
 
     @property
     def _at_node(self) -> float:
         """Steps within which a node is reached. In the sources' envs, one step spans as much."""
-        return THERE_LEGS * self.graph.reachability.leg_steps
+        return THERE * self.graph.reachability.leg_steps
 
     def _steps_to_nodes(self, observation: Batch) -> Array:
         points = self._locate(np.arange(self.goal_node + 1), observation["desired_goal"][:, None])
@@ -32,7 +32,7 @@ class GreedyFollower(_ScoringFollower):
     and cannot be chosen twice in a row.
     """
 
-    def __init__(self, graph: LandmarkGraph, n_envs: int) -> None:
+    def __init__(self, graph: Atlas, n_envs: int) -> None:
         super().__init__(graph, n_envs)
         self._previous = np.full(n_envs, -1)
         self._generators = [np.random.default_rng(row) for row in range(n_envs)]
@@ -51,7 +51,7 @@ class GreedyFollower(_ScoringFollower):
             self._remaining[row] = soft_costs(self.graph.edges, *self._costs(row), temperature)
 
     def _choose(self, rows: Array, observation: Batch, arrived: Array | None) -> None:
-        config, limit = self.graph.config, self.graph.longest_leg
+        config, limit = self.graph.config, self.graph.longest_edge
         steps = self._steps_to_nodes(observation)
         costs = steps + MASKED * (steps > limit) + np.minimum(self._remaining[rows], MASKED)
         self.no_route[rows] = costs.min(axis=1) >= MASKED
@@ -77,7 +77,7 @@ class WaypointFollower(_ScoringFollower):
         deleted: For each env, the indices of the edges that it gave up on.
     """
 
-    def __init__(self, graph: LandmarkGraph, n_envs: int) -> None:
+    def __init__(self, graph: Atlas, n_envs: int) -> None:
         super().__init__(graph, n_envs)
         self.deleted: defaultdict[int, list[int]] = defaultdict(list)
         self._came_from = np.full(n_envs, -1)
@@ -90,9 +90,9 @@ class WaypointFollower(_ScoringFollower):
         for row in rows:
             self.deleted.pop(row, None)
 
-    def _retarget(self, rows: Array, goals: Array) -> None:
-        super()._retarget(rows, goals)
-        self._came_from[rows], self._barred[rows] = -1, False
+    def _retarget(self, row: int, goal: Array) -> None:
+        super()._retarget(row, goal)
+        self._came_from[row], self._barred[row] = -1, False
 
     def _costs(self, row: int) -> tuple[Array, Array]:
         costs = self.graph.edge_costs.copy()
@@ -109,7 +109,7 @@ class WaypointFollower(_ScoringFollower):
             elif node != self.goal_node and self._is_at(node, steps):
                 self._came_from[row], self.node[row] = node, self._following[row, node]
                 self._waited[row] = 0
-            elif self._waited[row] > 3 * self.graph.longest_leg:
+            elif self._waited[row] > 3 * self.graph.longest_edge:
                 self._give_up(row, steps)
 
     def _is_at(self, node: int, steps: Array) -> bool:
@@ -117,22 +117,22 @@ class WaypointFollower(_ScoringFollower):
         leaving = self.graph.edges[:, 0] == node
         excess = steps[self.graph.edges[leaving, 1]] - self.graph.edge_steps[leaving]
         return bool(
-            steps[node] < min(self._at_node, self.graph.longest_leg / 2)
+            steps[node] < min(self._at_node, self.graph.longest_edge / 2)
             or excess.max(initial=-np.inf) <= 1
         )
 
     def _give_up(self, row: int, steps: Array) -> None:
-        leg = self._came_from[row], self.node[row]
-        self.deleted[row].extend(np.flatnonzero((self.graph.edges == leg).all(axis=1)))
-        if leg[0] < 0:
-            self._barred[row, leg[1]] = True
+        edge = self._came_from[row], self.node[row]
+        self.deleted[row].extend(np.flatnonzero((self.graph.edges == edge).all(axis=1)))
+        if edge[0] < 0:
+            self._barred[row, edge[1]] = True
         self._search(row)
         self._enter(row, steps)
 
     def _enter(self, row: int, steps: Array) -> None:
         """Head for the goal if it is in reach, else for the nearest node that leads there."""
         usable = np.isfinite(self._remaining[row, :-1]) & ~self._barred[row]
-        in_reach = steps[-1] <= self.graph.longest_leg
+        in_reach = steps[-1] <= self.graph.longest_edge
         self.no_route[row] = not (usable.any() or in_reach)
         nearest = np.where(usable, steps[:-1], np.inf).argmin()
         self.node[row] = self.goal_node if in_reach or self.no_route[row] else nearest

@@ -1,33 +1,34 @@
-"""Step four of the pipeline: what all ways of following a route have in common."""
+"""What all ways of following a route over places have in common."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from latent_agents.arrays import Array, Batch
-from latent_agents.landmarks.graph import LandmarkGraph
+from latent_agents.landmarks.interface import Follower
+from latent_agents.landmarks.places.atlas import Atlas
 from latent_agents.landmarks.search import shortest_routes
 from latent_agents.planning import Plan
 
-THERE_LEGS = 0.4  # A node this close is as good as reached.
+THERE = 0.4  # Subgoal horizons. A node this close is as good as reached.
 
 
-class Follower(ABC):
-    """Chooses subgoals for a batch of envs, and searches again when a goal has moved.
+class NodeFollower(Follower):
+    """Holds each env's subgoal for a while, and searches again when its goal has moved.
 
     Nodes are numbered like the graph's landmarks, and ``goal_node`` comes after them.
 
     Attributes:
         node: Each env's current subgoal.
-        off_graph: Whether its goal is far from every landmark.
         no_route: Whether no way to its goal is left.
     """
 
-    def __init__(self, graph: LandmarkGraph, n_envs: int) -> None:
-        self.graph, self.goal_node = graph, len(graph.landmarks)
+    def __init__(self, graph: Atlas, n_envs: int) -> None:
+        self.graph, self.regions, self.goal_node = graph, graph.regions, len(graph.landmarks)
         self.node = np.full(n_envs, self.goal_node)
-        self.off_graph, self.no_route = np.zeros((2, n_envs), dtype=bool)
+        self.no_route, self._off_graph = np.zeros((2, n_envs), dtype=bool)
         self._hold = np.zeros(n_envs, dtype=int)  # Steps until the next choice.
         shape = (n_envs, graph.landmarks.shape[1])
         self._goal, self._searched_goal, self._aims = np.full((3, *shape), np.inf)
@@ -41,47 +42,48 @@ class Follower(ABC):
         self._goal[rows] = self._searched_goal[rows] = np.inf
 
     def subgoals(self, rows: Array, observation: Batch, arrived: Array | None = None) -> Array:
-        """Advance ``rows`` by one step, and return what their agents should aim at.
-
-        Args:
-            rows: Indices into the batch.
-            observation: Theirs, with the goal to plan for under ``desired_goal``.
-            arrived: Whether each is at that goal by the task's own rule, if that is known.
-        """
+        """Advance ``rows`` by one step, and return what their agents should aim at."""
         # Most steps change nothing. For those, take and count_nonzero are NumPy's quickest calls.
         goals = observation["desired_goal"]
         if changed := np.count_nonzero(self._goal.take(rows, 0) != goals):
             self._goal[rows] = goals
-            moved = self.graph.distances(self._searched_goal[rows], goals) > self.graph.spacing / 2
-            if moved.any():
-                self._retarget(rows[moved], goals[moved])
+            moved = self.regions.distances(self._searched_goal[rows], goals)
+            for row in rows[moved > self.regions.spacing / 2]:
+                self._retarget(row, self._goal[row])
         hold = self._hold[rows] = self._hold[rows] - 1
         if choosing := np.count_nonzero(due := hold <= 0):
-            seen = {key: part[due] for key, part in observation.items()}
-            self._choose(rows[due], seen, None if arrived is None else arrived[due])
+            if choosing == len(rows):
+                self._choose(rows, observation, arrived)
+            else:
+                seen = {key: part[due] for key, part in observation.items()}
+                self._choose(rows[due], seen, None if arrived is None else arrived[due])
         if changed or choosing:
-            self._aims[rows] = self._locate(self.node[rows], goals)
+            self._aims[rows] = self._aim(rows, self.node[rows], goals)
         return self._aims.take(rows, 0)
+
+    def info(self, rows: Array) -> Batch:
+        """Return new columns for ``info``."""
+        return {
+            "on_subgoal": self.node[rows] != self.goal_node,
+            "goal_off_graph": self._off_graph[rows],
+            "no_route": self.no_route[rows],
+        }
 
     def plan(self, row: int) -> Plan:
         """Return one env's subgoal and the route beyond it."""
-        nodes = [self.node[row]]
-        while nodes[-1] != self.goal_node:
-            nodes.append(self._following[row, nodes[-1]])
-        route = self._locate(np.array(nodes), self._goal[row])
-        return Plan(route[-1], route[0], route, self.graph.landmarks)
+        route = self._aim(np.array([row]), self._nodes_from(row, self.node[row]), self._goal[row])
+        return replace(self.graph.nodes_as_plan, goal=route[-1], subgoal=route[0], route=route)
 
     @abstractmethod
     def _choose(self, rows: Array, observation: Batch, arrived: Array | None) -> None:
         """Set ``node``, ``no_route`` and ``_hold`` for ``rows``."""
 
-    def _retarget(self, rows: Array, goals: Array) -> None:
-        self._searched_goal[rows], self._hold[rows] = goals, 0
-        self.node[rows] = self.goal_node
-        self.off_graph[rows] = ~self.graph.covers(goals)
-        self._exits[rows] = self.graph.exit_costs(goals)
-        for row in rows:
-            self._search(row)
+    def _retarget(self, row: int, goal: Array) -> None:
+        self._searched_goal[row], self._hold[row] = goal, 0
+        self.node[row] = self.goal_node
+        self._off_graph[row] = not self.regions.covers(goal)
+        self._exits[row] = self.graph.exit_costs(goal)
+        self._search(row)
 
     def _search(self, row: int) -> None:
         routes = shortest_routes(self.graph.edges, *self._costs(row))
@@ -91,6 +93,16 @@ class Follower(ABC):
         """Return what one env pays for each edge, and for leaving each node for the goal."""
         return self.graph.edge_costs, self._exits[row]
 
+    def _nodes_from(self, row: int, first: int) -> Array:
+        nodes = [first]
+        while nodes[-1] != self.goal_node:
+            nodes.append(self._following[row, nodes[-1]])
+        return np.array(nodes)
+
     def _locate(self, nodes: Array, goals: Array) -> Array:
         """Return where nodes are, given the goals that ``goal_node`` stands for."""
         return np.where(nodes[..., None] == self.goal_node, goals, self._points.take(nodes, 0))
+
+    def _aim(self, rows: Array, nodes: Array, goals: Array) -> Array:
+        """Return what the agents of ``rows`` are shown for these nodes."""
+        return self._locate(nodes, goals)

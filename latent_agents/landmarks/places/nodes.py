@@ -1,6 +1,7 @@
-"""Step two of the pipeline: choosing landmarks among visited goals."""
+"""Choosing landmarks among visited goals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,18 +9,17 @@ from scipy.cluster.vq import kmeans2
 from scipy.spatial import KDTree
 
 from latent_agents.arrays import Array
+from latent_agents.landmarks.places.crossings import Crossings, leaps
+from latent_agents.landmarks.places.regions import Regions
+from latent_agents.landmarks.places.tracks import Tracks
 from latent_agents.networks.autoencoder import AutoEncoder, fit_mixture
-from latent_agents.networks.distances import Reachability
 
-COVER_RADIUS = (
-    0.45  # Strides. Balls of this size, laid over the visited goals, measure their extent.
-)
+COVER_RADIUS = 0.45  # Strides. Such balls, laid over the visited goals, measure their extent.
 _MIXTURE_SHARE_OF_COUNT = 0.5  # A fixed count leaves no more room for gaps than this does.
 _GAP_RADIUS = 0.6  # Strides. A visited goal farther than this from every mean gets a landmark.
 _CENTRING_ROUNDS = 4
-AUTOMATIC_COUNTS = (100, 2000)
+_AUTOMATIC_COUNTS = (100, 2000)
 _MIXTURE_SHARE = 0.85  # The rest go where the latent space, which is stretched unevenly, left gaps.
-PAPER_POOL = 2000  # The published planners choose among this many stored states.
 
 
 def farthest_points(
@@ -43,7 +43,9 @@ def farthest_points(
 
 def thin(points: Array, cell: float) -> Array:
     """Return the index of the first point in each grid cell, so that time spent counts no more."""
-    return np.sort(np.unique(np.floor(points / cell), axis=0, return_index=True)[1])
+    return np.sort(
+        np.unique(np.floor((points - points[0]) / cell + 0.5), axis=0, return_index=True)[1]
+    )
 
 
 @torch.no_grad()
@@ -58,8 +60,9 @@ def mixture_landmarks(
         count: How many. By default, as many as keep every visited goal near one.
         autoencoder: The mixture lives in its latent space, or else in units of strides.
     """
-    fewest, most = (count, count) if count else AUTOMATIC_COUNTS
-    points = visited / stride
+    fewest, most = (count, count) if count else _AUTOMATIC_COUNTS
+    origin = visited[0]
+    points = (visited - origin) / stride
     spread = farthest_points(points, fewest)
     gap = min(COVER_RADIUS, KDTree(points[spread]).query(points)[0].max())
     if gap == 0:
@@ -71,50 +74,39 @@ def mixture_landmarks(
     share = _MIXTURE_SHARE if count is None else _MIXTURE_SHARE_OF_COUNT
     components = max(1, int(share * max(covering, fewest)))
     if autoencoder is None:
-        means = _mixture_means(torch.tensor(points).float(), components, len(points)).numpy()
+        means = mixture_means(torch.tensor(points), components, len(points)).numpy()
     else:
-        latents = autoencoder.encode(torch.tensor(visited).float())
-        means = (
-            autoencoder.decode(_mixture_means(latents, components, len(points))).numpy() / stride
-        )
+        latents = autoencoder.encode(torch.tensor(visited))
+        decoded = autoencoder.decode(mixture_means(latents, components, len(points))).numpy()
+        means = (decoded - origin) / stride
     chosen = np.unique(KDTree(points).query(means)[1])  # A mean itself can lie inside a wall.
     chosen = farthest_points(points, fewest, taken=chosen)
     chosen = farthest_points(points, most, _GAP_RADIUS, chosen)
     return visited[_centred(points, chosen)]
 
 
-@torch.no_grad()
-def decoded_landmarks(visited: Array, count: int, autoencoder: AutoEncoder, extra: int) -> Array:
-    """Return L3P's landmarks as published, followed by ``extra`` temporary nodes from GLS."""
-    pool = visited[:PAPER_POOL]
-    latents = autoencoder.encode(torch.tensor(pool).float())
-    means = _mixture_means(latents, count, max(256, 2 * count))
-    temporary = pool[farthest_points(latents.numpy(), extra)[:extra]]
-    return np.concatenate([autoencoder.decode(means).numpy(), temporary])
+def with_gaps_filled(regions: Regions, visited: Array) -> Regions:
+    """Add places wherever visited goals lie farther out than in the regions that there are."""
+    return _with_points(regions, visited, _AUTOMATIC_COUNTS[1], 0.8 * regions.spacing)
 
 
-def merged_states(
-    reachability: Reachability, goals: Array, states: Array, max_edge: float
-) -> Array:
-    """Return the indices of the states that SGM keeps.
+def with_take_offs(regions: Regions, tracks: Tracks) -> Regions:
+    """Add places where jumps begin, so that routes can pass close by without the risk."""
+    (rows,) = np.nonzero(leaps(tracks, regions))
+    if len(rows) < 2:
+        return regions
+    crossings = Crossings.count(tracks, regions)
+    take_offs = {key: part[rows] for key, part in tracks.states.items()}
+    nodes = regions.node_of(take_offs | {"achieved_goal": tracks.positions[rows]})
+    spots = tracks.positions[rows[crossings.risky[nodes]]]
+    return _with_points(regions, spots, len(regions.points) // 2, regions.spacing / 3)
 
-    A state is merged into a node that lies close by in goal space if their steps to and from
-    each of that node's neighbours agree to within half of ``max_edge``.
-    """
-    steps = reachability.steps(goals[:, None], goals, states[:, None])
-    points, kept = goals / reachability.stride, [0]
-    for state in range(1, len(goals)):
-        nodes = np.array(kept)
-        close = nodes[np.linalg.norm(points[nodes] - points[state], axis=1) < COVER_RADIUS][:, None]
-        outward = np.abs(steps[close, nodes] - steps[state, nodes]) * (
-            steps[close, nodes] < max_edge
-        )
-        inward = np.abs(steps[nodes, close] - steps[nodes, state]) * (
-            steps[nodes, close] < max_edge
-        )
-        if not (np.maximum(outward, inward).max(axis=1) < max_edge / 2).any():
-            kept.append(state)
-    return np.array(kept)
+
+def _with_points(regions: Regions, candidates: Array, most: int, radius: float) -> Regions:
+    """Add the candidates farthest from any landmark, until all are within ``radius`` of one."""
+    points, count = np.vstack([regions.points, candidates]), len(regions.points)
+    chosen = farthest_points(points / regions.stride, count + most, radius, np.arange(count))
+    return replace(regions, points=points[chosen])
 
 
 def _centred(points: Array, chosen: Array) -> Array:
@@ -125,7 +117,7 @@ def _centred(points: Array, chosen: Array) -> Array:
     return np.unique(tree.query(centres)[1])
 
 
-def _mixture_means(points: torch.Tensor, components: int, batch: int) -> torch.Tensor:
+def mixture_means(points: torch.Tensor, components: int, batch: int) -> torch.Tensor:
     """Start the means at far-apart points, and fit them to ``batch`` points spread likewise."""
     if batch >= len(points):
         return fit_mixture(points, points[farthest_points(points.numpy(), components)])

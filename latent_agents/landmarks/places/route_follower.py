@@ -1,0 +1,232 @@
+"""The default follower: short edges choose the route, and the agent aims well ahead along it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from latent_agents.arrays import Array, Batch
+from latent_agents.landmarks.interface import Route
+from latent_agents.landmarks.places.atlas import Atlas
+from latent_agents.landmarks.places.failures import FailureMemory
+from latent_agents.landmarks.places.follower import THERE, NodeFollower
+from latent_agents.landmarks.places.progress import Progress
+from latent_agents.planning import Plan
+
+_STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
+_MAX_HOPS = 16
+_COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
+_MOST_INTERVALS = 4
+_SIDESTEP_INTERVALS = 3  # A stuck agent aims elsewhere for this long, which frees it from corners.
+_SAME_WAY = 0.9  # The cosine between two directions that count as one.
+_LAST_RESORT = 1e9
+
+
+class RouteFollower(NodeFollower):
+    """Commits to a subgoal, moves on before the agent brakes for it, and remembers failures.
+
+    Attributes:
+        failures: The memory of each env that has had a failure in its episode.
+    """
+
+    def __init__(self, graph: Atlas, n_envs: int) -> None:
+        super().__init__(graph, n_envs)
+        graph.tabulate()
+        self.failures: dict[int, FailureMemory] = {}
+        self._horizon = graph.reachability.leg_steps
+        # Subgoals are held for whole intervals, so that envs which start together choose together.
+        self._interval = math.ceil(_COMMITMENT * self._horizon / 2)
+        self._near, self._far = graph.lookaheads
+        reach = 2 * self._far / self._horizon / max(self.regions.spacing, 1e-3)
+        self._hops = np.arange(1, min(_MAX_HOPS, math.ceil(reach)) + 1)
+        self._progress = Progress(graph, n_envs)
+        self._goal_place, self._context = np.zeros((2, n_envs), dtype=int)
+        self._position = np.zeros_like(self._goal)
+        self._jumps = graph.edges[graph.links.jumps]
+        self._can_leap = bool(len(graph.crossings.jumps)) or len(self.regions.contexts) > 1
+        self._walk_on = self._following.copy()  # Like it, but ending where the route jumps.
+
+    def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
+        """Forget the episodes of ``rows``, and their failures."""
+        super().reset(rows, seeds)
+        self._progress.reset(rows)
+        for row in rows:
+            self.failures.pop(row, None)
+
+    def subgoals(self, rows: Array, observation: Batch, arrived: Array | None = None) -> Array:
+        """Advance ``rows`` by one step. One that has jumped or changed context chooses at once."""
+        if self._can_leap:
+            positions, contexts = (
+                observation["achieved_goal"],
+                self.regions.contexts.of(observation),
+            )
+            leapt = self.regions.distances(self._position[rows], positions) > self.graph.leap
+            leapt |= contexts != self._context[rows]
+            self._position[rows], self._context[rows] = positions, contexts
+            if np.count_nonzero(leapt):
+                self._hold[rows[leapt]] = 0
+                self._progress.leap(rows[leapt])
+        return super().subgoals(rows, observation, arrived)
+
+    def plan(self, row: int) -> Plan:
+        """Return one env's subgoal, the route beyond it, and its context."""
+        plan = super().plan(row)
+        return plan if plan.contexts is None else replace(plan, context=int(self._context[row]))
+
+    def route(self, observation: Batch) -> Route | None:
+        """Return the whole route of the first env, from a batch of one observation."""
+        rows, here = np.zeros(1, int), self.regions.node_of(observation)
+        positions, goals = observation["achieved_goal"], observation["desired_goal"]
+        self._retarget(0, goals[0])
+        nearby, costs = self._entries(rows, here, positions, goals)
+        if np.isinf(costs.min()):
+            return None
+        nodes = self._nodes_from(0, nearby[0, costs.argmin()])
+        first = self._sight(rows, here, positions, goals, nodes[None, :1])[1].item()
+        steps = first + self.graph.steps_onward(self._following[0], goals[0])[nodes].sum()
+        return Route(self._aim(rows, nodes, goals), float(steps))
+
+    def _retarget(self, row: int, goal: Array) -> None:
+        # A goal that drifts must not hide a stall, so only a jump starts the count again.
+        jumped = self.regions.distances(self._searched_goal[row], goal) > 2 * self.regions.spacing
+        node = self.node[row]
+        before = self._remaining[row, node]
+        self._goal_place[row] = self.regions.place_of(goal)
+        super()._retarget(row, goal)
+        if jumped:
+            self._progress.new_goal(row)
+        else:
+            self.node[row], after = node, self._remaining[row, node]
+            self._progress.shift(row, after - before if math.isfinite(after + before) else 0)
+
+    def _search(self, row: int) -> None:
+        super()._search(row)
+        walk_on = self._walk_on[row]
+        walk_on[:] = self._following[row]
+        take_offs = self._jumps[walk_on[self._jumps[:, 0]] == self._jumps[:, 1], 0]
+        walk_on[take_offs] = take_offs
+
+    def _costs(self, row: int) -> tuple[Array, Array]:
+        if row not in self.failures:
+            return super()._costs(row)
+        memory, exits = self.failures[row], self._exits[row].copy()
+        (nodes,) = np.nonzero(np.isfinite(exits))
+        exits[nodes] += memory.penalties(nodes, self._points[nodes], self._searched_goal[row])
+        return memory.edge_costs, exits
+
+    def _aim(self, rows: Array, nodes: Array, goals: Array) -> Array:
+        points = self._locate(nodes, goals)
+        if len(self._jumps):
+            jumping = (self._walk_on[rows, nodes] == nodes) & (nodes != self.goal_node)
+            points[jumping] = self.graph.take_off_aims[nodes[jumping]]
+        return points
+
+    def _choose(self, rows: Array, observation: Batch, arrived: Array | None) -> None:
+        positions, goals = observation["achieved_goal"], observation["desired_goal"]
+        here = self.regions.node_of(observation)
+        if arrived is None:  # An agent that rests beside its goal must not be taken to stall.
+            arrived = self.regions.distances(positions, goals) <= self.regions.spacing
+            arrived &= (self.node[rows] == self.goal_node) & np.isfinite(self._exits[rows, here])
+        if np.count_nonzero(arrived):
+            resting, moving = rows[arrived], ~arrived
+            self.node[resting], self.no_route[resting] = self.goal_node, False
+            self._progress.start_over(resting)
+            self._hold[resting] = 2 * self._interval
+            rows, here, positions, goals = (part[moving] for part in (rows, here, positions, goals))
+        if len(rows):
+            self._steer(rows, here, positions, goals)
+
+    def _steer(self, rows: Array, here: Array, positions: Array, goals: Array) -> None:
+        nearby, costs = self._entries(rows, here, positions, goals)
+        lowest = costs.min(axis=1)
+        stalled, stuck = self._progress.note(rows, positions, lowest)
+        for index in stalled.nonzero()[0]:
+            one = [part[index : index + 1] for part in (rows, here, positions, goals)]
+            costs[index] = self._recover(*one)
+            if stuck[index]:
+                costs[index] += _LAST_RESORT * self._are_no_way_out(nearby[index], *one)
+            lowest[index] = costs[index].min()
+        entries = nearby[np.arange(len(rows)), costs.argmin(axis=1)]
+        self.no_route[rows] = lost = np.isinf(lowest)
+        entries[lost | self._progress.direct[rows]] = self.goal_node
+        nodes, steps = self._look_ahead(rows, here, positions, goals, entries)
+        intervals = np.rint(steps * (_COMMITMENT / self._interval))
+        holds = self._interval * np.maximum(np.minimum(intervals, _MOST_INTERVALS), 1).astype(int)
+        if not self.graph.config.commit:
+            holds[:] = 1
+        self._hold[rows] = holds
+        if np.count_nonzero(stuck):  # A step aside is no try at progress.
+            nodes[stuck], holds[stuck] = entries[stuck], 0
+            self._hold[rows[stuck]] = _SIDESTEP_INTERVALS * self._interval
+        self.node[rows] = nodes
+        self._progress.set_out(rows, lowest, positions, self._aim(rows, nodes, goals), holds)
+
+    def _sight(
+        self, rows: Array, here: Array, positions: Array, goals: Array, nodes: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return where each agent's row of nodes is, its steps straight there, and penalties."""
+        at_goal, count = nodes == self.goal_node, len(self.regions.contexts)
+        points = np.where(at_goal[..., None], goals[:, None], self._points.take(nodes, 0))
+        goal_nodes = self._goal_place[rows] * count + here % count
+        ends = np.where(at_goal, goal_nodes[:, None], nodes)
+        steps = self.graph.steps(positions[:, None], here[:, None], points, ends)
+        penalties = np.zeros(nodes.shape)
+        for index, row in enumerate(rows.tolist() if self.failures else ()):
+            if memory := self.failures.get(row):
+                penalties[index] = memory.penalties(here[index], positions[index], points[index])
+        return points, steps, penalties
+
+    def _entries(
+        self, rows: Array, here: Array, positions: Array, goals: Array
+    ) -> tuple[Array, Array]:
+        """Return the nodes around each agent, and the cost to its goal through each."""
+        nodes = self.graph.ways_out[here]  # Its last column repeats the node itself.
+        nodes[np.isfinite(self._exits[rows, here]), -1] = self.goal_node  # It is next door.
+        _, steps, penalties = self._sight(rows, here, positions, goals, nodes)
+        costs = self.graph.trusted_cost(steps)
+        return nodes, costs + penalties + self._remaining[rows[:, None], nodes]
+
+    def _recover(self, rows: Array, here: Array, positions: Array, goals: Array) -> Array:
+        """Make one stalled agent careful, or note a failure. Return its entries' costs after."""
+        row = rows.item()
+        if self._progress.stalls_again(row, positions[0]):  # Even single hops failed.
+            memory = self.failures.setdefault(row, FailureMemory(self.graph))
+            memory.add(here[0], *self._progress.farthest_trip(row))  # It may have slid off since.
+            self._search(row)
+        costs = self._entries(rows, here, positions, goals)[1][0]
+        self._progress.grow_careful(row, positions[0], costs.min())
+        return costs
+
+    def _are_no_way_out(
+        self, nodes: Array, rows: Array, here: Array, positions: Array, goals: Array
+    ) -> Array:
+        """Mark the nodes that lie the way one agent just tried, or too near to make it move."""
+        points = self._locate(np.append(nodes, self.node[rows]), goals)
+        offsets = (points - positions) / self.regions.stride
+        lengths = np.linalg.norm(offsets, axis=1)
+        same_way = offsets[:-1] @ offsets[-1] >= _SAME_WAY * lengths[:-1] * lengths[-1]
+        return same_way | (lengths[:-1] < self.regions.spacing / 2)
+
+    def _look_ahead(
+        self, rows: Array, here: Array, positions: Array, goals: Array, entries: Array
+    ) -> tuple[Array, Array]:
+        """Return the last node of each route that is still a short trip away, and its steps."""
+        hops, offsets = [entries], rows * (self.goal_node + 1)
+        for _ in self._hops:
+            hops.append(self._walk_on.take(offsets + hops[-1]))
+        nodes = np.array(hops).T
+        points, steps, penalties = self._sight(rows, here, positions, goals, nodes)
+        # A straight route has no wall to round, so the agent is trusted with more of it.
+        along = self.regions.distances(points[:, :-1], points[:, 1:]).cumsum(axis=1)
+        straight = self.regions.distances(points[:, :1], points[:, 1:]) >= _STRAIGHT * along
+        trips = steps + _LAST_RESORT * penalties
+        easy = trips[:, 1:] <= np.where(straight, self._far, self._near)
+        easy &= ~self._progress.are_careful(rows)[:, None]
+        # A node is passed once it is close, unless the line to the next is known to be unfit.
+        onward = np.isfinite(steps[:, 1:]) | (nodes[:, :-1] == here[:, None])
+        passed = easy | (trips[:, :-1] <= THERE * self._horizon) & onward
+        one_by_one = np.logical_and.accumulate(passed, axis=1).sum(axis=1)
+        in_sight = (self._hops * (easy & straight)).max(axis=1)
+        chosen = np.arange(len(rows)), np.maximum(one_by_one, in_sight)
+        return nodes[chosen], steps[chosen]
