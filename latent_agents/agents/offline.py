@@ -17,12 +17,15 @@ from latent_agents.agents.resuming import (
     run_in,
 )
 from latent_agents.data.episodes import DatasetSource, Episodes
+from latent_agents.interop.access import AnyEnv, EnvSource
+from latent_agents.interop.sealed import layered
 from latent_agents.interop.task import Task
 from latent_agents.networks.seeding import seeded_torch
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 from latent_agents.training.journal import Journal
 from latent_agents.training.presets import check_names, choose, config_from_json
 from latent_agents.training.update import require_trainable
+from latent_agents.wrappers.adroit_goals import in_form_of
 
 
 class OfflineAgent(ABC):
@@ -107,6 +110,10 @@ class OfflineAgent(ABC):
         self._train(self._episodes, total_timesteps)
         return self
 
+    def wrap(self, env: EnvSource) -> Any:
+        """Return the env as this model acts in it, unless it is of another task."""
+        return layered(in_form_of(self.task, env), self._matching)
+
     def save(self, path: PathLike, *, half: bool = False) -> None:
         """Write the model to ``path``, in fp16 if ``half``."""
         ModelFile(type(self).__name__, self.task.to_json(), self._sections()).write(path, half=half)
@@ -150,6 +157,10 @@ class OfflineAgent(ABC):
     @abstractmethod
     def _restore(self, file: ModelFile) -> None:
         """Invert ``_sections``."""
+
+    def _matching(self, env: AnyEnv) -> AnyEnv:
+        self.task.check_matches(Task.of(env), "This model")
+        return env
 
     def _set_up(self, task: Task, config: Any, device: Any, seed: int | None) -> None:
         self.task, self.config, self.device, self.seed = task, config, get_device(device), seed

@@ -32,7 +32,7 @@ def run_in(path: PathLike, task: Task) -> dict[str, Any]:
     with refusing_damage(path):
         saved = Task.from_json(file.task)
     try:
-        saved.check_matches(task, "It")
+        saved.check_same(task, "It")
     except ValueError as error:
         raise FileExistsError(
             f"{path} is no checkpoint of this run: its dataset is not of this task. {error}"

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from latent_agents.arrays import Array, Batch
 from latent_agents.data import rows
 from latent_agents.data.array_files import read_arrays
+from latent_agents.data.lasting import lasting_coordinates
 from latent_agents.data.minari_io import open_dataset
 from latent_agents.data.minari_task import task_of
 from latent_agents.data.spaces import fitting_task, own_task, row_sizes, with_goal_spaces
@@ -200,8 +201,10 @@ class Episodes:
                 "achieved= picks coordinates of a flat observation, but these data have "
                 f"{', '.join(self.observations)}. Leave it out."
             )
-        flat, chosen = self.observations["observation"], np.asarray(achieved)
-        size = flat.shape[1]
+        flat = self.observations["observation"]
+        if isinstance(achieved, str) and achieved == "auto":
+            achieved = lasting_coordinates(flat, self.ends)
+        size, chosen = flat.shape[1], np.asarray(achieved)
         if not (
             chosen.dtype.kind in "iu"
             and chosen.ndim == 1

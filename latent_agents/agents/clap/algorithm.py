@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
 from latent_agents.agents.clap.briefing import Briefing, OffsetBriefing, drift_features
@@ -29,6 +30,7 @@ from latent_agents.networks.layers import from_arrays, in_chunks, to_arrays
 from latent_agents.networks.seeding import draw_seed
 from latent_agents.storage import ModelFile, Section
 from latent_agents.training.offline import Stage
+from latent_agents.wrappers.adroit_goals import in_form_of
 from latent_agents.wrappers.goal_bridge import GoalBridgeWrapper, VecGoalBridgeWrapper
 from latent_agents.wrappers.guided import wrap_any
 from latent_agents.wrappers.landmark_subgoal import (
@@ -59,6 +61,15 @@ class CLaP(DecisionTransformer):
     landmarks: LandmarkPlanner | None = None
     _planner: BridgePlanner | None = None
 
+    @classmethod
+    def preset_for(cls, episodes: Episodes) -> str:
+        """Return the name of the preset that ``"auto"`` stands for on these episodes."""
+        name, task = super().preset_for(episodes), episodes.task
+        if name != "default" or not task.has_goals:
+            return name
+        # More motors than goal coordinates mean a gait, and a latent step is too indirect for one.
+        return "body" if spaces.flatdim(task.action_space) > task.goal_size else name
+
     @property
     def planner(self) -> BridgePlanner:
         """The bridge planner that the decoder was trained with."""
@@ -71,6 +82,7 @@ class CLaP(DecisionTransformer):
 
         ``target_return`` is what an episode should earn, where the decoder reads returns.
         """
+        env = in_form_of(self.task, env)
         if self.landmarks is not None:
             env = wrap_any(env, LandmarkSubgoalWrapper, VecLandmarkSubgoalWrapper, self.landmarks)
         forms = (GoalBridgeWrapper, VecGoalBridgeWrapper)

@@ -1,4 +1,4 @@
-"""Settings of CLaP. One recipe serves every maze; ``"paper"`` is the method as published."""
+"""Settings of CLaP, and the presets among which its data chooses."""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
@@ -76,6 +76,18 @@ class CLaPConfig(TransformerConfig):
 
 CLAP_PRESETS = {
     "default": CLaPConfig(),
+    "body": CLaPConfig(
+        plan="offset",
+        hindsight=20,
+        context=1,
+        width=128,
+        feedforward=256,
+        updates=10_000,
+        pretraining_updates=0,
+        encoder_updates=500,
+        refinement_updates=0,
+        landmarks=PlannerConfig(),
+    ),
     "expert": CLaPConfig(
         **asdict(replace(TRANSFORMER_PRESETS["expert"], updates=3_000)),
         encoder_updates=500,

@@ -10,7 +10,6 @@ from latent_agents.agents.offline import OfflineAgent
 from latent_agents.agents.steps import StepTable
 from latent_agents.arrays import Array, as_parts, side_by_side
 from latent_agents.data.episodes import Episodes
-from latent_agents.interop.access import EnvSource, made
 from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import from_arrays, to_arrays
 from latent_agents.networks.seeding import seeded_torch
@@ -43,10 +42,6 @@ class CQL(OfflineAgent):
         noise = np.zeros(shape) if deterministic else self._rng.normal(size=shape)
         actions = self._code.decode(Inference(self.networks, self.device)(states, noise))
         return actions[0] if single else actions, None
-
-    def wrap(self, env: EnvSource) -> Any:
-        """Return the env unwrapped. CQL needs no planner, but is used like the agents that do."""
-        return made(env)
 
     def _initialize(self, episodes: Episodes) -> None:
         if self._code.is_discrete:

@@ -13,7 +13,6 @@ from latent_agents.agents.offline import OfflineAgent
 from latent_agents.arrays import Array, Batch, as_floats, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource
-from latent_agents.interop.task import Task
 from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import from_arrays, to_arrays
 from latent_agents.networks.seeding import seeded_torch
@@ -79,9 +78,7 @@ class DecisionTransformer(OfflineAgent):
         ``target_return`` is what an episode should earn. By default it is the data's best.
         """
         target = self.target_return if target_return is None else target_return
-        wrapped = wrap_any(env, ReturnToGoWrapper, VecReturnToGoWrapper, target)
-        self.task.check_matches(Task.of(wrapped), "This model")
-        return wrapped
+        return wrap_any(super().wrap(env), ReturnToGoWrapper, VecReturnToGoWrapper, target)
 
     @cached_property
     def _next_action(self) -> Inference:
