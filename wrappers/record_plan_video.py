@@ -8,12 +8,16 @@ from typing import Any, Literal, SupportsFloat
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
+from PIL.Image import Image
 
 from latent_agents.arrays import Array, as_parts
 from latent_agents.interop.access import attribute
+from latent_agents.interop.task import Task
 from latent_agents.storage import PathLike, require_writable
 from latent_agents.video.cameras import open_camera
-from latent_agents.video.overlay import Overlay
+from latent_agents.video.goal_view import Projection, checked_coordinates, coordinate_names
+from latent_agents.video.mujoco_views import ViewChoice
+from latent_agents.video.overlay import Overlay, Style
 from latent_agents.video.writer import FORMATS, VideoWriter
 
 MAX_SIZE = 4096
@@ -35,6 +39,14 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         name: Starts each file's name.
         label: Written in a corner of each frame.
         effects: Keep MuJoCo's shadows, reflections and anti-aliasing. Slow without a GPU.
+        camera: For a MuJoCo env, the name or index of one of its cameras, or attributes of an
+            ``MjvCamera``. By default the one that the env was given, if any.
+        projection: Puts the plan in the scene. It maps goals ``(n, goal_size)`` to points
+            ``(n, 2)`` or ``(n, 3)`` of a MuJoCo world, or to pixels ``(n, 2)`` of any other env's
+            own frames. For goals that place several things, it returns ``(n, things, 2 or 3)``.
+        coordinates: The two goal coordinates of the map, an inset that shows the plan wherever
+            the scene cannot.
+        names: Of the goal's coordinates, for the captions of a plan over changes.
 
     Attributes:
         paths: The finished clips. One is finished when its episode ends, or at ``reset`` or
@@ -52,6 +64,11 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         name: str = "episode",
         label: str | None = None,
         effects: bool = False,
+        *,
+        camera: ViewChoice | None = None,
+        projection: Projection | None = None,
+        coordinates: Sequence[int] | None = None,
+        names: Sequence[str] | None = None,
     ) -> None:
         width, height = np.broadcast_to(size, 2).tolist()
         if not all(16 <= side <= MAX_SIZE and side % 2 == 0 for side in (width, height)):
@@ -71,20 +88,28 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             name=name,
             label=label,
             effects=effects,
+            camera=camera,
+            projection=projection,
+            coordinates=coordinates,
+            names=names,
+            _disable_deepcopy=True,
         )
         super().__init__(env)
-        self._camera = open_camera(env, (width, height), effects)
+        task = Task.of(env)
+        goal_size = task.goal_size if task.has_goals else 0
+        coordinates = checked_coordinates(coordinates, goal_size)
+        self._style = Style(label, projection, coordinates, coordinate_names(names, goal_size))
+        self._camera = open_camera(env, (width, height), effects, camera)
         self._folder = require_writable(folder)
         self._chosen = range(episodes) if isinstance(episodes, int) else episodes
-        self._fps, self._format, self._name, self._label = fps, format, name, label
+        self._fps, self._format, self._name = fps, format, name
         self.one_at_a_time = True  # Evaluation then steps this very env, without remark.
         self.paths: list[Path] = []
         self._episode = 0
-        self._overlay = Overlay(self._camera, label)
+        self._overlay = Overlay(self._camera, self._style)
         self._writer: VideoWriter | None = None
-        self._first_frame: Any = None
+        self._first_frame: Image | None = None
         self._stepped = False
-        self._position: Array | None = None
         self._goal: Array | None = None
 
     def reset(
@@ -93,7 +118,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         """Reset the env. An episode counts from its first step, so a spare reset films nothing."""
         self._finish()
         self._episode += self._stepped
-        self._stepped, self._overlay = False, Overlay(self._camera, self._label)
+        self._stepped, self._overlay = False, Overlay(self._camera, self._style)
         observation, info = self.env.reset(seed=seed, options=options)
         self._note(observation, info)
         filmed = self._chosen is None or self._episode in self._chosen
@@ -127,13 +152,14 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             self._camera.close()
             super().close()
 
-    def _note(self, observation: Any, info: dict[str, Any]) -> None:
+    def _note(self, observation: object, info: dict[str, Any]) -> None:
         parts = as_parts(observation)
-        self._position = parts.get("achieved_goal")
+        if self._style.names:
+            self._overlay.visit(parts["achieved_goal"])
         self._goal = info.get("task_goal", parts.get("desired_goal"))
 
-    def _draw(self) -> Any:
-        return self._overlay.draw(attribute(self.env, "plans") or [], self._position, self._goal)
+    def _draw(self) -> Image:
+        return self._overlay.draw(attribute(self.env, "plans") or [], self._goal)
 
     def _finish(self) -> None:
         writer, self._writer = self._writer, None

@@ -7,7 +7,7 @@ import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Protocol
 
 INSTALL_HINT = (
     "On Debian or Ubuntu: apt-get install libegl1 libegl-mesa0 libgl1-mesa-dri libopengl0 "
@@ -22,6 +22,16 @@ context.make_current()
 mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100).free()
 context.free()
 """
+
+
+class Context(Protocol):
+    """The GL context of any of MuJoCo's back ends."""
+
+    def make_current(self) -> None:
+        """Direct this thread's GL calls to it."""
+
+    def free(self) -> None:
+        """Give it back."""
 
 
 @cache
@@ -46,13 +56,13 @@ def working_backend() -> str | None:
     return None
 
 
-def new_context(width: int, height: int) -> Any:
+def new_context(width: int, height: int) -> Context:
     """Return a context of the working back end, whichever one ``mujoco`` chose on import."""
     return import_module(f"mujoco.{working_backend()}").GLContext(width, height)
 
 
 @cache
-def idle_context() -> Any:
+def idle_context() -> Context:
     """Return an empty context to leave current between frames.
 
     When a MuJoCo renderer is garbage-collected, it frees its buffers in whatever context is

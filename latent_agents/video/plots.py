@@ -1,20 +1,23 @@
-"""Still pictures of mazes, landmark graphs and bridges."""
+"""Still pictures of mazes, graphs of places and bridges."""
 
 from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch
 from PIL import Image
 
 from latent_agents.arrays import Array
 from latent_agents.envs.maze import Maze
 from latent_agents.planning import Plan
 from latent_agents.video import colours
-from latent_agents.video.overlay import principal_plane
+from latent_agents.video.goal_view import GoalView, principal_plane
+
+_MOST_JUMPS = 200
 
 
 def draw_maze(ax: Axes, maze: Maze) -> None:
@@ -35,49 +38,85 @@ def maze_picture(maze: Maze, size: tuple[int, int]) -> tuple[Image.Image, Callab
     return picture, lambda points: ax.transData.transform(points) * (1, -1) + (0, size[1])
 
 
-def draw_plan(ax: Axes, plan: Plan) -> None:
-    """Draw whichever parts a plan has, by the first two coordinates of its goals."""
-    ax.set_facecolor(colours.FLOOR)
+def draw_graph(ax: Axes, graph: Plan, view: GoalView, shown: Array) -> PathCollection | None:
+    """Draw the ``shown`` landmarks and their edges. Return the dots, if steps colour them."""
+    assert graph.landmarks is not None
+    points = view(graph.landmarks)
+    if graph.edges is not None and len(graph.edges):
+        _draw_edges(ax, graph, points, shown)
+    steps = graph.steps_to_goal
+    if steps is None:
+        _dots(ax, points[shown], 10, colours.LANDMARK, "Landmark")
+        return None
+    joined = np.isfinite(steps)
+    dots = _dots(ax, points[shown & joined], 18, steps[shown & joined], "Landmark")
+    dots.set(cmap="viridis_r", clim=(0, steps[joined].max(initial=1)), edgecolor="white", lw=0.3)
+    _dots(ax, points[shown & ~joined], 14, colours.LANDMARK, "No route to the goal", "x")
+    return dots
+
+
+def draw_route(ax: Axes, plan: Plan, view: GoalView) -> None:
+    """Draw whichever of a bridge, a route and its ends a plan has."""
     if plan.anchors is not None and plan.latent_anchors is not None:
-        _dots(ax, _flat(plan.anchors), 8, _latent_plane(plan)[0][:, 0])
-    if plan.landmarks is not None:
-        landmarks = _flat(plan.landmarks)
-        if plan.edges is not None:
-            edges = LineCollection(
-                list(landmarks[plan.edges]), colors=colours.LANDMARK, lw=0.5, alpha=0.25
-            )
-            ax.add_collection(edges)
-        _dots(ax, landmarks, 10, colours.LANDMARK)
-    for points, colour in ((plan.route, colours.ROUTE), (plan.bridge, colours.BRIDGE)):
-        if points is not None:
-            ax.plot(*_flat(points).T, ".-", color=colour, zorder=3)
-    for point, colour in ((plan.subgoal, colours.SUBGOAL), (plan.goal, colours.GOAL)):
-        if point is not None:
-            _dots(ax, _flat(point[None]), 80, colour)
+        shades = plan.latent_anchors @ principal_plane(plan.latent_anchors)[:, 0]
+        _dots(ax, view(plan.anchors), 8, shades, "Visited goal, by its latent").set_zorder(1.5)
+    for goals, colour, label in (
+        (plan.route, colours.ROUTE, "Route"),
+        (plan.bridge, colours.BRIDGE, "Bridge"),
+    ):
+        if goals is not None:
+            ax.plot(*view(goals).T, ".-", color=colour, zorder=3, label=label)
+    if plan.position is not None and plan.route is not None:
+        ax.plot(*view(np.vstack([plan.position, plan.route[:1]])).T, color=colours.ROUTE, zorder=3)
+    for goal, colour, label in (
+        (plan.position, colours.AGENT, "Agent"),
+        (plan.subgoal, colours.SUBGOAL, "Subgoal"),
+        (plan.goal, colours.GOAL, "Goal"),
+    ):
+        if goal is not None:
+            _dots(ax, view(goal), 80, colour, label)
 
 
 def draw_latent_space(ax: Axes, plan: Plan) -> None:
-    """Draw the latents of visited goals, in ``draw_plan``'s colours, and the bridge among them."""
-    anchors, plane = _latent_plane(plan)
-    _dots(ax, anchors, 8, anchors[:, 0])
-    if plan.latent_bridge is not None:
-        ax.plot(*(plan.latent_bridge @ plane).T, ".-", color=colours.BRIDGE)
-    ax.set(
-        facecolor=colours.FLOOR,
-        aspect="equal",
-        title="Latent space: first two principal components",
-    )
-
-
-def _dots(ax: Axes, points: Array, size: float, colour: str | Array) -> None:
-    ax.scatter(points[:, 0], points[:, 1], s=size, c=colour, zorder=2 + size / 40)
-
-
-def _latent_plane(plan: Plan) -> tuple[Array, Array]:
+    """Draw the latents of visited goals, in ``draw_route``'s colours, and the bridge among them."""
     assert plan.latent_anchors is not None
     plane = principal_plane(plan.latent_anchors)
-    return plan.latent_anchors @ plane, plane
+    anchors = plan.latent_anchors @ plane
+    _dots(ax, anchors, 8, anchors[:, 0], "_nolegend_")
+    if plan.latent_bridge is not None:
+        ax.plot(*(plan.latent_bridge @ plane).T, ".-", color=colours.BRIDGE, zorder=3)
+    ax.set(facecolor=colours.FLOOR, aspect="equal", title="The latent space")
+    ax.set(xlabel="First principal component", ylabel="Second principal component")
 
 
-def _flat(goals: Array) -> Array:
-    return np.pad(goals, ((0, 0), (0, 1)))[:, :2]
+def _draw_edges(ax: Axes, graph: Plan, points: Array, shown: Array) -> None:
+    assert graph.edges is not None
+    edges = graph.edges
+    starts, ends = edges.T.astype(np.int64)
+    inside, leaving = shown[starts] & shown[ends], shown[starts] & ~shown[ends]
+    jumps = np.zeros(len(edges), bool) if graph.jumps is None else graph.jumps
+    both_ways = np.isin(ends * len(points) + starts, starts * len(points) + ends)
+    plain = edges[inside & both_ways & ~jumps & (starts < ends)]
+    lines = list(points[plain])
+    ax.add_collection(
+        LineCollection(lines, color=colours.LANDMARK, lw=0.5, alpha=0.4, label="Edge")
+    )
+    if len(one_way := points[edges[inside & ~both_ways & ~jumps]]):
+        tails, heads = one_way[:, 0].T, one_way[:, 1].T
+        arrows = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.002, "headwidth": 6}
+        ax.quiver(*tails, *heads - tails, color=colours.ONE_WAY, alpha=0.7, **arrows)
+        ax.plot([], [], "->", color=colours.ONE_WAY, lw=0.8, ms=4, label="One-way edge")
+    for tail, head in points[edges[inside & jumps][:_MOST_JUMPS]]:
+        arc = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.2", "mutation_scale": 9}
+        ax.add_patch(FancyArrowPatch(tail, head, color=colours.JUMP, lw=0.8, ls="--", **arc))
+    if (inside & jumps).any():
+        ax.plot([], [], "-->", color=colours.JUMP, lw=0.8, ms=4, label="Jump")
+    _dots(ax, points[np.unique(starts[leaving])], 70, "white", "Way to another context", "*")
+
+
+def _dots(
+    ax: Axes, points: Array, size: float, colour: str | Array, label: str, marker: str = "o"
+) -> PathCollection:
+    label = label if len(points) else "_nolegend_"
+    across, up = points.T
+    return ax.scatter(across, up, size, colour, marker=marker, label=label, zorder=2 + size / 40)

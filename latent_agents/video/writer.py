@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import imageio.v2 as imageio
 import numpy as np
 from imageio_ffmpeg import count_frames_and_secs
-from numpy.typing import ArrayLike
+from PIL.Image import Image
 
+from latent_agents.arrays import Array
 from latent_agents.storage import claim_file, drafting
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class VideoWriter:
             ffmpeg_log_level="quiet",
         )
 
-    def add(self, frame: ArrayLike) -> None:
+    def add(self, frame: Image | Array) -> None:
         """Append an RGB frame."""
         if not self.has_failed:
             try:
