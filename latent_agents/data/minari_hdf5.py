@@ -1,0 +1,85 @@
+"""Episodes in Minari's HDF5 layout, through h5py's low-level interface.
+
+Minari's own writer spends most of its time and space on making each array resizable, and crashes
+the process when the disk is full.
+"""
+
+import io
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5g, h5s, h5t
+from minari.data_collector import EpisodeBuffer
+
+from latent_agents.arrays import Array
+
+FILE_NAME = "main_data.hdf5"
+_FIELDS = ("observations", "actions", "rewards", "terminations", "truncations", "infos")
+
+_Tree: TypeAlias = "Array | Mapping[str, _Tree] | tuple[_Tree, ...] | None"
+
+
+def write_episodes(path: Path, episodes: Iterable[EpisodeBuffer]) -> list[int]:
+    """Write a new file, and return each episode's steps."""
+    lengths: list[int] = []
+    with _PatientFile(path, "w+") as raw, h5py.File(raw, "w", libver="v110") as file:
+        for index, episode in enumerate(episodes):
+            lengths.append(len(episode.rewards))
+            group = h5g.create(file.id, f"episode_{index}".encode())
+            for name, number in ((b"id", index), (b"total_steps", lengths[-1])):
+                h5a.create(group, name, h5t.STD_I64LE, h5s.create(h5s.SCALAR)).write(
+                    np.array(number)
+                )
+            for name in _FIELDS:
+                _write(group, name, getattr(episode, name))
+            if raw.failure:
+                break
+    if raw.failure:
+        raise raw.failure
+    return lengths
+
+
+def _write(parent: h5g.GroupID, name: str, value: _Tree) -> None:
+    if isinstance(value, tuple):
+        value = {f"_index_{index}": part for index, part in enumerate(value)}
+    if isinstance(value, Mapping):
+        group = h5g.create(parent, name.encode())
+        for key, part in value.items():
+            _write(group, key, part)
+    elif value is not None:
+        array = np.ascontiguousarray(value)
+        stored = _type(array.dtype)
+        dataset = h5d.create(parent, name.encode(), stored, h5s.create_simple(array.shape))
+        dataset.write(h5s.ALL, h5s.ALL, array, stored)
+
+
+@cache
+def _type(dtype: np.dtype[np.generic]) -> h5t.TypeID:
+    return h5t.py_create(dtype, logical=True)
+
+
+class _PatientFile(io.FileIO):
+    """Keeps the first failure to write for later, since HDF5 cannot close a file after one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: memoryview, /) -> int:  # type: ignore[override]
+        left = memoryview(data).cast("B")
+        size = len(left)
+        try:
+            while left and not self.failure:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return 0
