@@ -1,7 +1,12 @@
 import json
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
+import gymnasium as gym
 import imageio.v3 as imageio
+import numpy as np
 import pytest
 from filelock import FileLock
 from helpers import LARGE, SHIPPED
@@ -20,7 +25,7 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def run(command, fails=False):
-        status = main([*command.split(), "--json"])
+        status = main([*shlex.split(command), "--json"])
         printed = capsys.readouterr()
         assert status == fails, printed.err
         return printed.err if fails else json.loads(printed.out)
@@ -28,6 +33,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_the_demo_learns_plans_and_films_in_a_folder_of_its_own(run):
     Path("runs/demo").mkdir(parents=True)
     Path("maze.txt").write_text("#####\n#...#\n###.#\n#...#\n#####\n")
@@ -39,6 +45,7 @@ def test_the_demo_learns_plans_and_films_in_a_folder_of_its_own(run):
     assert run(f"evaluate {result['model']} --episodes 5")["success_rate"] == 1
 
 
+@pytest.mark.slow
 def test_a_shipped_model_is_evaluated_filmed_plotted_and_described(run, capsys):
     assert run(f"evaluate {SHIPPED} --pairs hard --episodes 10")["success_rate"] == 1
     assert run(f"evaluate {SHIPPED} --pairs hard --episodes 10 --no-plan")["success_rate"] < 0.3
@@ -49,6 +56,7 @@ def test_a_shipped_model_is_evaluated_filmed_plotted_and_described(run, capsys):
     assert SHIPPED in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_collect_then_train_and_fit_offline(run):
     assert run(f"collect {UMAZE} tests/cli-v0 --steps 3000 --search depth-first")["steps"] == 3000
     trained = run(
@@ -70,6 +78,7 @@ def test_flags_are_laid_over_the_tasks_recipe_even_where_they_repeat_the_plain_d
     assert (config.planner.lookahead, config.planner.n_landmarks) == (6, 9)
 
 
+@pytest.mark.slow
 def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
     env = make_env(UMAZE)
     SAC("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, buffer_size=1000).save(
@@ -87,6 +96,131 @@ def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
     )
     assert "--overwrite" in run(f"fit --agent agent.zip --env {UMAZE}", fails=True)
     assert "--env" in run("evaluate --agent agent.zip", fails=True)
+
+
+MINE = """
+import gymnasium as gym, numpy as np
+
+class Line(gym.Env):
+    action_space, observation_space = gym.spaces.Box(-1, 1, (1,)), gym.spaces.Box(-9, 9, (2,))
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 9}
+
+    def __init__(self, speed=0.5, render_mode=None):
+        self.speed, self.render_mode = speed, render_mode
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = np.float32([self.np_random.uniform(-4, 4), 0])
+        return self.state.copy(), {"goal": np.float32([(options or {}).get("goal", 5)])}
+
+    def step(self, action):
+        self.state = np.float32([np.clip(self.state[0] + self.speed * action[0], -9, 9), action[0]])
+        return self.state.copy(), float(action[0]), False, False, {}
+
+    def render(self):
+        return np.full((20, 40, 3), 200, np.uint8)
+
+gym.register("Line-v0", Line, max_episode_steps=30)
+push = lambda seen: [1.0]
+steer = lambda seen: np.clip(seen["desired_goal"] - seen["achieved_goal"], -1, 1)
+"""
+SMALL = "--config.width 8 --config.batch-size 8"
+
+
+@pytest.fixture
+def mine(run, monkeypatch):
+    """A user's module in the working folder, and arrays of its env."""
+    Path("mine.py").write_text(MINE)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    actions = np.repeat(np.random.default_rng(0).uniform(-1, 1, (60, 5, 1)), 6, axis=1)
+    places = np.cumsum(0.5 * actions, axis=1) - 0.5 * actions
+    seen = np.concatenate([places, actions], axis=2).reshape(-1, 2)
+    ends = np.arange(len(seen)) % 30 == 29
+    np.savez("line.npz", observations=seen, actions=actions.reshape(-1, 1), terminals=ends)
+    yield
+    sys.modules.pop("mine", None)
+    gym.registry.pop("Line-v0", None)
+
+
+def test_a_users_env_and_function_are_named_by_module(run, mine):
+    result = run("evaluate mine:push --env mine:Line-v0 --episodes 2")
+    assert (result["mean_return"], result["success_rate"]) == (30, None)
+    steering = "mine:steer --env mine:Line-v0 --achieved 0 --radius 0.1"
+    assert run(f"evaluate {steering} --episodes 4")["success_rate"] == 1
+    for slower in (
+        "--fixed-goal 20",
+        """--options '{"goal": 20}'""",
+        """--env-kwargs '{"speed": 0}'""",
+    ):
+        assert run(f"evaluate {steering} {slower} --episodes 4")["success_rate"] == 0
+    clip = run(f"record {steering} --size 32")["videos"][0]
+    assert imageio.imread(clip, index=0, plugin="FFMPEG")[16, 4, 0] == pytest.approx(200, abs=5)
+    assert run("collect mine:Line-v0 tests/line-v0 --agent mine:push --steps 40")["episodes"] == 2
+
+
+@pytest.mark.slow
+def test_a_file_of_arrays_is_trained_on_and_the_model_runs_in_a_flat_env(run, mine):
+    trained = run(f"train clap line.npz --achieved 0 --updates 20 --compile false {SMALL}")
+    assert trained["achieved"] == [0] and la.load(trained["model"]).config.compile is False
+    assert "--env" in run(f"evaluate {trained['model']}", fails=True)
+    in_env = "--env mine:Line-v0 --radius 0.5"
+    assert len(run(f"evaluate {trained['model']} {in_env} --episodes 2")["episodes"]) == 2
+    planner = run("fit --dataset line.npz --achieved 0")["planner"]
+    guided = f"mine:steer --planner {planner} --achieved 0 {in_env} --episodes 4"
+    assert run(f"evaluate {guided}")["success_rate"] == 1
+    assert Path(run(f"plot {planner} --achieved 0 {in_env}")["plot"]).exists()
+
+
+def files_in(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def interrupted(*args, **kwargs):
+    raise KeyboardInterrupt
+
+
+def test_an_offline_run_that_died_while_reading_its_data_resumes_as_begun(run, mine, monkeypatch):
+    begun = f"train dt line.npz --out r --seed 7 --updates 4 {SMALL}"
+    with monkeypatch.context() as patch:
+        patch.setattr(la.Episodes, "load", interrupted)
+        assert main(begun.split()) == 130
+    before = files_in("r")
+    for other in ("dt other-v0", "cql", "dt --seed 0", "dt --config.width 16", "dt --compile"):
+        assert "This run began with" in run(f"train {other} --out r --resume", fails=True)
+    assert files_in("r") == before
+    model = la.load(run("train dt --out r --resume")["model"])
+    assert (model.seed, model.num_timesteps, model.config.width) == (7, 4, 8)
+
+
+def test_an_online_run_that_died_before_a_checkpoint_resumes_as_begun(run, monkeypatch):
+    Path("maze.txt").write_text("#####\n#...#\n#####\n")
+    begun = f"train l3p {UMAZE} --out r --maze maze.txt --seed 7 --config.steps-per-update 128 --config.learning-starts 1500"
+    with monkeypatch.context() as patch:
+        patch.setattr(la.L3P, "learn", interrupted)
+        assert main([*begun.split(), "--steps", "1700"]) == 130
+    before, dense = files_in("r"), """--env-kwargs '{"reward_type": "dense"}'"""
+    for other in (LARGE, dense, "--seed 0", "--preset paper", "--config.learning-starts 65"):
+        assert "This run began with" in run(f"train l3p {other} --out r --resume", fails=True)
+    assert files_in("r") == before
+    Path("maze.txt").unlink()
+    model = la.load(run("train l3p --out r --resume")["model"])
+    assert (model.seed, model.config.learning_starts, model.task.maze.rows[1]) == (7, 1500, "#...#")
+    assert 1700 <= model.num_timesteps < 1900
+
+
+@pytest.mark.slow
+def test_a_folder_with_only_a_checkpoint_resumes_in_its_own_env(run):
+    Path("r").mkdir()
+    shutil.copy(
+        Path(__file__).parent / "fixtures/format-1/l3p-checkpoint.safetensors",
+        "r/checkpoint.safetensors",
+    )
+    stored = la.load("r/checkpoint.safetensors")
+    resume = f"--out r --resume --steps {stored.num_timesteps + 200}"
+    for other in (LARGE, f"--seed {stored.seed + 1}", "--config.batch-size 7"):
+        assert "This run" in run(f"train l3p {other} {resume}", fails=True)
+    assert not Path("r/model.safetensors").exists()
+    assert la.load(run(f"train l3p {resume}")["model"]).task == stored.task
 
 
 @pytest.mark.parametrize(
@@ -112,6 +246,13 @@ def test_an_sb3_zip_trained_with_her_is_fitted_evaluated_and_filmed(run):
         ("train l3p LatentAgents/Maze2D-UMaze-v0 --maze mine/maze.txt", "takes no --maze"),
         ("train l3p nowhere:Mine-v0", "No module named 'nowhere'"),
         (f"train l3p {UMAZE} --seed -1", "--seed must be"),
+        ("train l3p", "Name the env"),
+        ("train cql", "Name the dataset"),
+        (f"train l3p {UMAZE} --env-kwargs dense", "takes a JSON object"),
+        ("train l3p Pendulum-v1 --achieved 0 1", "give --radius"),
+        ("fit --dataset mine/maze.txt --achieved x y", "Expected indices"),
+        (f"evaluate math:nothing --env {UMAZE}", "Cannot find math:nothing"),
+        (f"evaluate {SHIPPED} --normalize none", "goes with an SB3 zip"),
     ],
 )
 def test_mistakes_get_one_clear_line_and_change_nothing(run, command, message):

@@ -21,6 +21,8 @@ from latent_agents.cli import main
 from latent_agents.storage import ModelFile
 from latent_agents.wrappers import LandmarkSubgoalWrapper, RecordPlanVideo
 
+pytestmark = pytest.mark.slow
+
 COMMAND = [sys.executable, "-m", "latent_agents"]
 TRAIN = ["train", "l3p", "PointMaze_UMaze-v3", "--config.steps-per-update", "256"]
 
@@ -42,7 +44,7 @@ def test_a_run_killed_at_random_moments_resumes_to_the_weights_of_an_unbroken_on
             run.kill()
         assert not (folder / "model.safetensors").exists()
     assert la.load(folder / "checkpoint.safetensors").num_timesteps > 0
-    assert main([*train, "--out", str(folder), "--resume"]) == 0
+    assert main(["train", "l3p", "--out", str(folder), "--resume"]) == 0
     assert not list(folder.glob(".draft*"))
     for changed in (["--steps", "74000"], ["--seed", "1"], ["--config.batch-size", "32"]):
         assert main([*TRAIN, "--steps", "80000", *changed, "--out", str(folder), "--resume"]) == 1
@@ -59,7 +61,7 @@ def test_a_killed_offline_run_resumes_to_the_weights_of_an_unbroken_one(maze_dat
         wait_for(run, (folder / "checkpoint.safetensors").exists)
         run.kill()
     assert not (folder / "model.safetensors").exists()
-    resume = [*train[:3], "--out", str(folder), "--resume", *train[3:]]
+    resume = ["train", "clap", "--out", str(folder), "--resume"]
     assert main(resume) == 0
     assert main(resume) == 1  # It is finished.
     assert main([*train[:3], "--out", str(tmp_path / "unbroken"), *train[3:]]) == 0
@@ -75,7 +77,9 @@ def test_a_full_disk_stops_the_run_with_one_line_and_keeps_the_last_checkpoint(t
     result = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert "File too large" in result.stderr and "checkpoint.safetensors" in result.stderr
-    assert {file.name for file in tmp_path.iterdir()} - {".lock"} == {"checkpoint.safetensors"}
+    assert {file.name for file in tmp_path.iterdir()} - {".lock", "run.json"} == {
+        "checkpoint.safetensors"
+    }
     assert 12_800 <= la.load(tmp_path / "checkpoint.safetensors").num_timesteps < 25_600
 
 

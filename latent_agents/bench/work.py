@@ -12,7 +12,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from latent_agents.agents.l3p.algorithm import L3P
 from latent_agents.bench.suite import Result
 from latent_agents.evaluation import evaluate
-from latent_agents.interop.access import EnvSource, make_env
+from latent_agents.interop.access import EnvSource, env_spec
+from latent_agents.interop.agents import AgentSource
 from latent_agents.loading import KINDS, load
 from latent_agents.storage import atomic_path
 
@@ -22,12 +23,13 @@ _CURVE_EPISODES = 16
 _CURVE_SEED = 10_000  # Curves are drawn from other episodes than final figures.
 
 
-def figures(agent: Any, env: EnvSource, episodes: int = 100, **options: Any) -> Result:
+def figures(agent: AgentSource, env: EnvSource, episodes: int = 100, **options: Any) -> Result:
     """Call ``la.evaluate``, and return what tables show of it."""
     result = evaluate(agent, env, episodes, **options)
     records = result.episodes
     return {
-        "success": [int(record.success) for record in records],
+        "success": [int(record.success) for record in records if record.success is not None],
+        "return": [float(f"{record.episode_return:.6g}") for record in records],
         "score": [round(record.score, 1) for record in records if record.score is not None],
         "ever_reached": result.ever_reached,
         "at_end": result.at_end,
@@ -60,15 +62,15 @@ def train_l3p(
         curve_points: How often to take the first test in brief, for a learning curve.
     """
     tests, checkpoint = tests or {"test": {}}, folder / _CHECKPOINT
-    training, testing = (make_env(env, **arguments or {}) for _ in range(2))
-    progress = _Progress(folder / "progress.json", testing, next(iter(tests.values())))
+    spec = env_spec(env, **arguments or {})
+    progress = _Progress(folder / "progress.json", spec, next(iter(tests.values())))
     if not (folder / MODEL).exists():
         if checkpoint.exists():
-            model = L3P.load(checkpoint, training)
+            model = L3P.load(checkpoint, spec)
         else:
-            model = L3P("MultiInputPolicy", training, seed=seed, **settings or {})
+            model = L3P("MultiInputPolicy", spec, seed=seed, **settings or {})
         for test in tests.values():  # So that a mistake in one shows now, not after training.
-            evaluate(model, testing, **_in_brief(test, 1))
+            evaluate(model, spec, **_in_brief(test, 1))
         steps = steps or model.task.training_steps
         progress.resume(model.num_timesteps, steps, curve_points)
         remaining = steps - model.num_timesteps
@@ -78,7 +80,7 @@ def train_l3p(
         checkpoint.unlink(missing_ok=True)
     model = L3P.load(folder / MODEL)
     return {
-        **{name: _with_and_without(model, testing, test) for name, test in tests.items()},
+        **{name: _with_and_without(model, spec, test) for name, test in tests.items()},
         "env_steps": model.num_timesteps,
         "training_seconds": round(progress.seconds),
         "landmarks": len(model.planner.landmarks),
@@ -110,7 +112,7 @@ def train_offline(
         model.save(folder / MODEL)
         checkpoint.unlink()
     model = load(folder / MODEL)
-    return figures(model, model.wrap(model.task.make()), episodes) | {
+    return figures(model, model.wrap(model.task.spec()), episodes) | {
         "updates": model.num_timesteps,
         "training_seconds": json.loads(seconds.read_text()),
         "settings": asdict(model.config),
@@ -125,7 +127,7 @@ def _in_brief(test: Mapping[str, Any], episodes: int) -> dict[str, Any]:
     return {**test, "options": options, "episodes": episodes, "seed": _CURVE_SEED}
 
 
-def _with_and_without(model: L3P, env: Any, test: Mapping[str, Any]) -> Result:
+def _with_and_without(model: L3P, env: EnvSource, test: Mapping[str, Any]) -> Result:
     return {"planned": figures(model, model.wrap(env), **test), "bare": figures(model, env, **test)}
 
 
@@ -138,7 +140,7 @@ class _Progress(BaseCallback):
     seconds: float
     curve: list[Result]
 
-    def __init__(self, path: Path, env: Any, test: Mapping[str, Any]) -> None:
+    def __init__(self, path: Path, env: EnvSource, test: Mapping[str, Any]) -> None:
         super().__init__()
         self._path, self._env = path, env
         self._test = _in_brief(test, _CURVE_EPISODES)

@@ -3,9 +3,11 @@
 Commands import what they need when they run, so that ``--help`` answers without loading torch.
 """
 
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -19,7 +21,8 @@ _USER_ERRORS = (
     TypeError,
     RuntimeError,
     FloatingPointError,
-    ModuleNotFoundError,
+    ImportError,
+    MemoryError,
     gym.error.Error,
 )
 _COMMANDS: dict[str, Any] = {
@@ -42,16 +45,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv[:1] == ["train"]:
         program, argv = f"{program} train", argv[1:]
         commands = training.train_commands(argv)
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"warning: {message}", file=sys.stderr
-        )
-        try:
+    if str(Path.cwd()) not in sys.path:  # MODULE:ID and MODULE:NAME may lie here.
+        sys.path.append(str(Path.cwd()))
+    on_termination = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             tyro.extras.subcommand_cli_from_dict(commands, prog=program, args=argv)
-        except KeyboardInterrupt:
-            print("Interrupted. Checkpoints and finished videos are intact.", file=sys.stderr)
-            return 130
-        except _USER_ERRORS as error:
-            print(f"error: {error}", file=sys.stderr)
-            return 1
+    except KeyboardInterrupt as error:
+        _say("Interrupted.", *getattr(error, "__notes__", ["Checkpoints and videos are intact."]))
+        return 130
+    except _USER_ERRORS as error:
+        _say(f"error: {error}", *getattr(error, "__notes__", ()))
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, on_termination)
     return 0
+
+
+def _say(*sentences: str) -> None:
+    print(*sentences, file=sys.stderr)

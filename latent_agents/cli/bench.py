@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tyro.conf import Positional
 
-from latent_agents.cli.common import RUNS, show
+from latent_agents.cli.common import show
+from latent_agents.cli.runs import RUNS
 
 
 def bench(

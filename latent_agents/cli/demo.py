@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import latent_agents as la
-from latent_agents.cli.common import learn_with_progress, open_env, require_budget, run_folder, show
-from latent_agents.interop.task import Task
+from latent_agents.cli.common import learn_with_progress, require_budget, show
+from latent_agents.cli.envs import EnvFlags
+from latent_agents.cli.runs import run_folder
 from latent_agents.storage import atomic_path
 
 
@@ -31,8 +32,8 @@ def demo(
 
     if episodes < 1:
         raise ValueError(f"--episodes must be at least 1, got {episodes}.")
-    task = Task.of(env := open_env("PointMaze_Large-v3", maze))
-    model = la.L3P("MultiInputPolicy", env, seed=seed)
+    model = la.L3P("MultiInputPolicy", EnvFlags(maze=maze).recipe("PointMaze_Large-v3"), seed=seed)
+    task = model.task
     steps = require_budget(model, steps)
     with run_folder(out, "demo") as folder:
         learn_with_progress(model, steps)
@@ -43,7 +44,7 @@ def demo(
         clips, success = [], {}
         for name, wrap in (("without planner", lambda env: env), ("with planner", model.wrap)):
             success[name] = la.evaluate(
-                model, wrap(task.make()), episodes, pairs="hard"
+                model, wrap(task.spec()), episodes, pairs="hard"
             ).success_rate
             filmed = wrap(task.make(continuing_task=False))
             with RecordPlanVideo(

@@ -1,94 +1,85 @@
 """Commands that look at a model: evaluating, filming, plotting and describing it."""
 
-import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import gymnasium as gym
 import tyro
 from tyro.conf import Positional
 
 import latent_agents as la
-from latent_agents.cli.common import RUNS, open_env, require_new_file, show
+from latent_agents.cli.agents import FlatAgentFlags, imported
+from latent_agents.cli.common import require_new_file, show
+from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, json_object
+from latent_agents.cli.runs import RUNS
+from latent_agents.interop.access import made
 from latent_agents.interop.task import Task
 from latent_agents.storage import (
     ModelFile,
     atomic_path,
     claim_file,
-    locate,
     refusing_damage,
     shipped_models,
 )
-
-
-def open_agent(
-    source: str, planner: str | None, env_id: str | None, maze: Path | None, plan: bool = True
-) -> tuple[Any, gym.Env[Any, Any]]:
-    """Return an agent, and its env under the given planner, its own, or none."""
-    from latent_agents.interop.sb3_zip import load_sb3_zip
-    from latent_agents.planning import Planner
-    from latent_agents.wrappers import GoalBridgeWrapper, LandmarkSubgoalWrapper
-
-    chosen = None if planner is None else ModelFile.read(planner)
-    if zipfile.is_zipfile(locate(source)):
-        env = open_env(env_id, maze, Task.from_json(chosen.task) if chosen else None)
-        agent: Any = load_sb3_zip(source, Task.of(env))
-    else:
-        agent = la.load(source)
-        if isinstance(agent, Planner):
-            raise ValueError(
-                f"{source} holds a planner alone. Give it as --planner, with an --agent."
-            )
-        env = open_env(env_id, maze, agent.task)
-        agent.task.check_matches(Task.of(env), "This model")
-
-    if plan and planner is None:
-        return agent, agent.wrap(env) if hasattr(agent, "wrap") else env
-    if plan and planner is not None and chosen is not None:
-        has_landmarks = "landmarks" in chosen.sections
-        env = (
-            LandmarkSubgoalWrapper(env, planner)
-            if has_landmarks
-            else GoalBridgeWrapper(env, planner, "goal")
-        )
-    if isinstance(agent, la.DecisionTransformer):  # A decoder cannot act without its own inputs.
-        env = (
-            GoalBridgeWrapper(env, agent.planner) if isinstance(agent, la.CLaP) else agent.wrap(env)
-        )
-    return agent, env
 
 
 @dataclass(frozen=True)
 class Rollouts:
     """Who acts, where, and from which starts."""
 
+    acting: FlatAgentFlags
     model: Positional[str | None] = None
-    """A model file or a shipped name."""
-    agent: str | None = None
-    """The same, or an SB3 zip, which is not unpickled."""
+    """The same as --agent."""
     planner: str | None = None
     """A planner file to use in place of the model's own."""
     plan: bool = True
     """--no-plan leaves the landmarks out."""
     env: str | None = None
-    """A Gymnasium id. By default the one that the model or planner was made for."""
-    maze: Path | None = None
-    """A maze file, whose walls replace the env's."""
+    """A Gymnasium id, or MODULE:ID. By default the one that the model or planner was made for."""
     pairs: Literal["hard"] | None = None
     """Draw starts and goals from the tenth of a maze's pairs with the longest paths."""
+    options: str | None = None
+    """Options of reset as JSON, such as '{"task_id": 2}'."""
     seed: int = 0
     """Episode i uses seed + i."""
 
-    def open(self) -> tuple[Any, gym.Env[Any, Any]]:
-        """Return the agent and its env."""
-        source = self.model or self.agent
-        if source is None or (self.model and self.agent):
-            raise ValueError("Name one model: a file, a shipped name, or --agent with an SB3 zip.")
-        return open_agent(source, self.planner, self.env, self.maze, self.plan)
+    def open(self, **more: object) -> tuple[Any, Any]:
+        """Return the agent and a source of its envs, made with any further arguments."""
+        if (self.model is None) == (self.acting.agent is None):
+            raise ValueError("Name one agent: a file, a shipped name, an SB3 zip or MODULE:NAME.")
+        acting = replace(self.acting, agent=self.model or self.acting.agent)
+        return acting.open(self.env, self.planner, self.plan, **more)
+
+    def run(self, agent: Any, env: Any, episodes: int) -> dict[str, Any]:
+        """Return the evaluation, as plain values."""
+        options = json_object(self.options, "--options")
+        result = la.evaluate(agent, env, episodes, self.seed, pairs=self.pairs, options=options)
+        return result.to_json()
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """How goals are drawn."""
+
+    coordinates: tuple[int, int] | None = None
+    """The two goal coordinates to draw."""
+    projection: str | None = None
+    """MODULE:NAME of a function from goals to points."""
+    names: tuple[str, ...] = ()
+    """Of the goal's coordinates."""
+
+    def keywords(self) -> dict[str, Any]:
+        """Return these as ``plot`` and ``RecordPlanVideo`` take them."""
+        projection = self.projection and imported(self.projection)
+        return {
+            "coordinates": self.coordinates,
+            "projection": projection,
+            "names": self.names or None,
+        }
 
 
 FlatRollouts = Annotated[Rollouts, tyro.conf.arg(name="")]
+FlatDrawing = Annotated[Drawing, tyro.conf.arg(name="")]
 
 
 def evaluate(rollouts: FlatRollouts, episodes: int = 100, json: bool = False) -> None:
@@ -99,54 +90,89 @@ def evaluate(rollouts: FlatRollouts, episodes: int = 100, json: bool = False) ->
         episodes: How many.
         json: Print the results as JSON, with each episode's record.
     """
-    result = la.evaluate(*rollouts.open(), episodes, rollouts.seed, pairs=rollouts.pairs).to_json()
+    result = rollouts.run(*rollouts.open(), episodes)
     show(result if json else result | {"episodes": episodes}, json)
 
 
 def record(
     rollouts: FlatRollouts,
+    drawing: FlatDrawing,
     out: Path = RUNS / "videos",
     episodes: int = 1,
     size: int = 480,
     fps: float = 50,
     format: Literal["mp4", "gif"] = "mp4",
+    camera: str | None = None,
     json: bool = False,
 ) -> None:
     """Film episodes with their plans drawn in.
 
     Args:
         rollouts: Who acts, and where.
+        drawing: How goals are drawn.
         out: The folder for the clips. Those in it are kept.
         episodes: How many.
         size: Width and height in pixels.
         fps: Frames per second of playback. Each step is a frame.
         format: Of the clips.
+        camera: The name of one of a MuJoCo env's cameras.
         json: Print the results as JSON.
     """
+    from latent_agents.video.cameras import needs_render_mode
     from latent_agents.wrappers import RecordPlanVideo
 
-    agent, env = rollouts.open()
-    with RecordPlanVideo(env, out, size=size, fps=fps, format=format) as recorder:
-        result = la.evaluate(agent, recorder, episodes, rollouts.seed, pairs=rollouts.pairs)
-    show({"success_rate": result.success_rate, "videos": recorder.paths}, json)
+    agent, source = rollouts.open()
+    if needs_render_mode(env := made(source)):
+        env.close()
+        env = made(rollouts.open(render_mode="rgb_array")[1])
+    looks = {"size": size, "fps": fps, "format": format, "camera": camera, **drawing.keywords()}
+    with RecordPlanVideo(env, out, **looks) as recorder:
+        result = rollouts.run(agent, recorder, episodes)
+    show({"success_rate": result["success_rate"], "videos": recorder.paths}, json)
 
 
 def plot(
-    model: Positional[str], out: Path | None = None, overwrite: bool = False, json: bool = False
+    model: Positional[str],
+    drawing: FlatDrawing,
+    start: tuple[float, ...] = (),
+    goal: tuple[float, ...] = (),
+    env: str | None = None,
+    making: FlatEnvFlags = EnvFlags(),  # noqa: B008
+    options: str | None = None,
+    seed: int = 0,
+    out: Path | None = None,
+    overwrite: bool = False,
+    json: bool = False,
 ) -> None:
-    """Draw a model's landmarks, or its bridge and latent space.
+    """Draw a model's landmarks, its bridge and latent space, or its plan of changes.
 
     Args:
         model: A model or planner file, or a shipped name.
+        drawing: How goals are drawn.
+        start: With --goal, draws the route between the two.
+        goal: Colours each landmark by its steps to this goal.
+        env: Draws the plan for an episode of this Gymnasium id, or MODULE:ID.
+        making: How that env is made.
+        options: Of its reset, as JSON.
+        seed: Of its reset.
         out: The picture, in any format that matplotlib knows. By default a new plan.png.
         overwrite: Replace that file if it exists.
         json: Print the results as JSON.
     """
+    from latent_agents.wrappers import LandmarkSubgoalWrapper
+
     if out is not None:
         require_new_file(out, overwrite)
-    figure = la.plot(model).figure
+    source, episode = la.load(model), None
+    if env or options or making != EnvFlags():
+        bare = made(making.recipe(env, source.task, getattr(source, "achieved", None)))
+        episode = (
+            source.wrap(bare) if hasattr(source, "wrap") else LandmarkSubgoalWrapper(bare, source)
+        )
+        episode.reset(seed=seed, options=json_object(options, "--options") or None)
+    ax = la.plot(source, episode, start=start or None, goal=goal or None, **drawing.keywords())
     with atomic_path(out := out or claim_file(Path("plan.png"))) as draft:
-        figure.savefig(draft, dpi=150, format=out.suffix[1:] or "png")
+        ax.figure.savefig(draft, dpi=150, format=out.suffix[1:] or "png")
     show({"plot": out}, json)
 
 
@@ -175,6 +201,7 @@ def info(model: Positional[str | None] = None, json: bool = False) -> None:
         {
             "kind": file.kind,
             "env": task.env_id,
+            "arguments": {k: v for k, v in task.arguments.items() if k != "maze_map"},
             "maze": maze,
             "time_limit": task.time_limit,
             **sections,

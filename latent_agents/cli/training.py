@@ -1,11 +1,11 @@
 """The commands that train an agent."""
 
-import argparse
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 from tyro.conf import Positional
@@ -15,10 +15,32 @@ from latent_agents.agents.clap.config import CLAP_PRESETS
 from latent_agents.agents.cql.config import CQL_PRESETS
 from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
 from latent_agents.agents.l3p.config import L3P_PRESETS
-from latent_agents.cli.common import learn_with_progress, open_env, require_budget, run_folder, show
+from latent_agents.cli.common import learn_with_progress, require_budget, show
+from latent_agents.cli.envs import (
+    EnvFlags,
+    FlatEnvFlags,
+    Recipe,
+    describe,
+    read_indices,
+    recipe_for,
+)
+from latent_agents.cli.runs import (
+    CHECKPOINT,
+    MODEL,
+    RECORD,
+    Record,
+    merged,
+    read_record,
+    run_folder,
+    write_record,
+)
+from latent_agents.cli.settings import CompileFlag, Settings, require_same_config
+from latent_agents.interop.access import env_spec
 from latent_agents.interop.task import Task
+from latent_agents.storage import ModelFile
 
-_MODEL, _CHECKPOINT = "model.safetensors", "checkpoint.safetensors"
+if TYPE_CHECKING:
+    from latent_agents.agents.offline import OfflineAgent
 
 
 @dataclass(frozen=True)
@@ -27,13 +49,17 @@ class Run:
 
     out: Path | None = None
     """The folder for the results. By default a new one under runs/."""
+    resume: bool = False
+    """Go on with the run in --out, as it was begun."""
     preset: str = "auto"
     """Supplies the settings that no --config flag gives, and the defaults shown for those. auto
     chooses one by the task; paper is the method as published."""
-    seed: int = 0
-    """Decides the run."""
-    device: str = "auto"
-    """Where updates run."""
+    seed: int | None = None
+    """Decides the run. By default 0."""
+    device: str | None = None
+    """Where updates run. By default a GPU, if there is one."""
+    compile: CompileFlag = None
+    """Give updates to torch.compile. auto, the default, does so where a run repays it."""
     tensorboard: bool = False
     """Write TensorBoard logs to the folder."""
     half: bool = False
@@ -41,167 +67,196 @@ class Run:
     json: bool = False
     """Print the results as JSON."""
 
-    def check(self) -> None:
-        """Raise if the seed or the device cannot be used."""
+    def record(
+        self, settings: Settings, begun: Record | None, fixed: Record, **free: object
+    ) -> Record:
+        """Check the flags, and return the record of the run that they begin or go on with."""
         import torch
 
-        if self.seed < 0:
+        settings.check()
+        if (self.seed or 0) < 0:
             raise ValueError(f"--seed must be at least 0, got {self.seed}.")
-        if self.device.startswith("cuda") and not torch.cuda.is_available():
+        if str(self.device).startswith("cuda") and not torch.cuda.is_available():
             raise ValueError("torch finds no CUDA device here. Leave --device out to use the CPU.")
+        switches = {"tensorboard": self.tensorboard or None, "half": self.half or None}
+        record = merged(begun, {**fixed, "seed": self.seed}, device=self.device, **switches, **free)
+        return {"seed": 0, "device": "auto", "command": settings.argv} | record
 
 
 FlatRun = Annotated[Run, tyro.conf.arg(name="")]
 
 
-class _Settings:
-    """A command line's --config flags, which can be laid over any of an agent's presets."""
-
-    def __init__(self, presets: Mapping[str, Any], argv: Sequence[str]) -> None:
-        early = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-        early.add_argument("--preset", default="auto")
-        self._presets, self._argv = presets, argv
-        self._name = early.parse_known_args(argv)[0].preset
-        self.shown = presets.get(self._name, presets["default"])
-
-    def describing(self, command: Callable[..., None]) -> Callable[..., None]:
-        """Give a command's ``config`` parameter the type of these settings."""
-        command.__annotations__["config"] = type(self.shown)
-        return command
-
-    def check(self) -> None:
-        """Raise if there is no such preset."""
-        if self._name not in ("auto", *self._presets):
-            names = ", ".join(self._presets)
-            raise ValueError(f"Unknown preset {self._name!r}. Choose auto, or one of {names}.")
-
-    @property
-    def are_given(self) -> bool:
-        """Whether the command line states any."""
-        flags = (argument.lstrip("-").startswith("config.") for argument in self._argv)
-        return self._name != "auto" or any(flags)
-
-    def recipe(self, automatic: str) -> str:
-        """Return the name of the preset, given the one that auto stands for."""
-        return automatic if self._name == "auto" else self._name
-
-    def resolve(self, recipe: str) -> Any:
-        """Return that preset under the flags."""
-
-        def read(config: Any = self._presets[recipe]) -> Any:
-            return config
-
-        return tyro.cli(self.describing(read), args=self._argv, return_unknown_args=True)[0]
-
-
 def train_commands(argv: Sequence[str]) -> dict[str, Callable[..., None]]:
     """Train an agent: l3p in an env, or clap, dt or cql on a dataset."""
     return {
-        "l3p": _online_command(_Settings(L3P_PRESETS, argv)),
-        "clap": _offline_command("CLaP", _Settings(CLAP_PRESETS, argv)),
-        "dt": _offline_command("DecisionTransformer", _Settings(TRANSFORMER_PRESETS, argv)),
-        "cql": _offline_command("CQL", _Settings(CQL_PRESETS, argv)),
+        "l3p": _online_command(Settings(L3P_PRESETS, argv)),
+        "clap": _offline_command("CLaP", Settings(CLAP_PRESETS, argv)),
+        "dt": _offline_command("DecisionTransformer", Settings(TRANSFORMER_PRESETS, argv)),
+        "cql": _offline_command("CQL", Settings(CQL_PRESETS, argv)),
     }
 
 
-def _announce(task: Task, recipe: str) -> None:
-    print(f"Task profile: {task.profile.name}; recipe: {recipe}", file=sys.stderr)
-
-
-def _checkpoint_in(folder: Path) -> Path:
-    """Return where a run's checkpoint goes, unless starting there would replace a finished run."""
-    if (folder / _MODEL).exists() and not (folder / _CHECKPOINT).exists():
-        raise FileExistsError(f"{folder} holds a finished model and no checkpoint to resume.")
-    return folder / _CHECKPOINT
-
-
-def _online_command(settings: _Settings) -> Callable[..., None]:
+def _online_command(settings: Settings) -> Callable[..., None]:
     def train(
-        env: Positional[str],
         run: FlatRun,
+        env: Positional[str | None] = None,
+        making: FlatEnvFlags = EnvFlags(),  # noqa: B008
         steps: int | None = None,
-        resume: bool = False,
-        maze: Path | None = None,
         config: Any = settings.shown,
     ) -> None:
         """Train L3P in a goal env.
 
         Args:
-            env: A Gymnasium id.
             run: Where and how.
+            env: A Gymnasium id, or MODULE:ID for one that a module registers.
+            making: How the env is made.
             steps: Env steps in all. By default the task's budget, or the resumed run's.
-            resume: Go on from the checkpoint in --out, with the settings saved in it.
-            maze: A maze file, whose walls replace the env's.
             config: The settings.
         """
-        settings.check()
-        run.check()
-        task = Task.of(made := open_env(env, maze))
-        config = settings.resolve(recipe := settings.recipe(task.profile.online_recipe))
-        model = la.L3P("MultiInputPolicy", made, preset=config, seed=run.seed, device=run.device)
-        require_budget(model, steps)
-        with run_folder(run.out, "l3p", resume) as folder:
-            checkpoint = _checkpoint_in(folder)
-            if checkpoint.exists():
-                asked, model = model, la.L3P.load(checkpoint, made, run.device)
-                recipe, differ = "the checkpoint's", asked.config != model.config
-                if run.seed not in (0, model.seed) or (settings.are_given and differ):
-                    raise ValueError(
-                        "This run began with another seed or other settings. Give --resume "
-                        "the same ones, or none."
-                    )
-            total = require_budget(model, steps or model.planned_timesteps or None)
+        begun = read_record(run.out) if run.resume else None
+        checkpoint = run.out / CHECKPOINT if run.resume and run.out else None
+        checkpoint = checkpoint if checkpoint and checkpoint.exists() else None
+        saved = checkpoint and Task.from_json(ModelFile.read(checkpoint, "L3P").task)
+        of_env = _env_record(env, making, begun, saved)
+        fixed, free = ({}, of_env) if making.allow_transfer else (of_env, {})
+        record = run.record(settings, begun, {"agent": "L3P", **fixed}, steps=steps, **free)
+        recipe = _training_envs(record, None if begun else saved)
+        task = describe(recipe)
+        if checkpoint and saved:
+            saved.check_same(task, "This run")
+            model = la.L3P.load(checkpoint, recipe, record["device"])
+            merged({"seed": model.seed}, {"seed": run.seed})
+        if checkpoint and not begun:
+            asked = settings.over(model.config)
+            require_same_config(model.config, asked.fitted_to(task, model.n_envs))
+        else:
+            chosen = _config_of(record, settings, task, task.profile.online_recipe)
+        if not checkpoint:
+            choices = {"preset": chosen, "seed": record["seed"], "device": record["device"]}
+            model = la.L3P("MultiInputPolicy", recipe, **choices)
+        total = require_budget(model, record.get("steps") or model.planned_timesteps or None)
+        with run_folder(run.out, "l3p", run.resume) as folder:
             # A finished model lies beyond the last checkpoint, and no shorter run may replace it.
-            finished = la.L3P.load(folder / _MODEL) if (folder / _MODEL).exists() else model
+            finished = la.L3P.load(folder / MODEL) if (folder / MODEL).exists() else model
             if total <= (taken := max(model.num_timesteps, finished.num_timesteps)):
                 raise ValueError(f"This run has taken {taken} steps. Raise --steps.")
-            _announce(task, recipe)
-            model.tensorboard_log = str(folder) if run.tensorboard else None
-            remaining = total - model.num_timesteps
-            learn_with_progress(model, remaining, reset_num_timesteps=False, checkpoint=checkpoint)
-            model.save(folder / _MODEL, half=run.half)
+            if begun or not checkpoint:
+                write_record(folder, record)
+            model.tensorboard_log = str(folder) if record.get("tensorboard") else None
+            options = {"reset_num_timesteps": False, "checkpoint": folder / CHECKPOINT}
+            learn_with_progress(model, total - model.num_timesteps, **options)
+            _save(model, folder, record)
         sizes = {"steps": model.num_timesteps, "landmarks": len(model.planner.landmarks)}
-        show({"model": folder / _MODEL, **sizes}, run.json)
+        show({"model": folder / MODEL, **sizes}, run.json)
 
     return settings.describing(train)
 
 
-def _offline_command(kind: str, settings: _Settings) -> Callable[..., None]:
+def _env_record(
+    env: str | None, making: EnvFlags, begun: Record | None, saved: Task | None
+) -> Record:
+    """Return what the flags say of the env."""
+    named = env or (begun or {}).get("env") or (saved and saved.env_id)
+    if not named:
+        raise ValueError("Name the env to train in, as in: train l3p PointMaze_UMaze-v3.")
+    env_id = env_spec(named).id
+    if begun and "env" in begun and env_spec(begun["env"]).id == env_id:
+        env = None  # The record also names the module that registers it.
+    arguments = making.arguments(env_id)
+    kept = (begun or {}).get("env_kwargs", {}) if env is None else {}
+    return {
+        "env": env,
+        "env_kwargs": kept | arguments,
+        "env_goals": making.goals() or None,
+        "allow_transfer": making.allow_transfer or None,
+    }
+
+
+def _training_envs(record: Record, saved: Task | None) -> Recipe:
+    """Return a record's env. A run that has only a checkpoint goes on in that one's."""
+    named, arguments = record.get("env"), record["env_kwargs"]
+    if saved and (named is None or env_spec(named).id == saved.env_id):
+        spec = saved.spec(**arguments)
+    else:
+        spec = env_spec(str(named), **arguments)
+    goals = record.get("env_goals", {})
+    return recipe_for(spec, goals and goals | {"sparse_reward": True}, "allow_transfer" in record)
+
+
+def _offline_command(kind: str, settings: Settings) -> Callable[..., None]:
     def train(
-        dataset: Positional[str],
         run: FlatRun,
+        dataset: Positional[str | None] = None,
+        achieved: tuple[str, ...] = (),
         updates: int | None = None,
-        resume: bool = False,
         config: Any = settings.shown,
     ) -> None:
-        """Train offline on a Minari dataset.
+        """Train offline on a dataset.
 
         Args:
-            dataset: A Minari id. It is downloaded if it is not local.
             run: Where and how.
+            dataset: An npz file as OGBench's, an HDF5 file as D4RL's, or a Minari id, which is
+                downloaded if it is not local.
+            achieved: Makes goal data of flat data: the indices of the goal's coordinates, such as
+                0 1 or 3:9, or auto for those that last.
             updates: In all. By default as many as the settings state.
-            resume: Go on from the checkpoint in --out. Give all other flags as at first.
             config: The settings.
         """
-        from latent_agents.data.episodes import Episodes
-
-        settings.check()
-        run.check()
-        with run_folder(run.out, kind.lower(), resume) as folder:
-            checkpoint, episodes = _checkpoint_in(folder), Episodes.load(dataset)
-            recipe = settings.recipe(episodes.task.profile.offline_recipe(len(episodes.lengths)))
-            _announce(episodes.task, recipe)
-            model = getattr(la, kind)(
-                episodes,
-                preset=settings.resolve(recipe),
-                seed=run.seed,
-                device=run.device,
-                tensorboard_log=str(folder) if run.tensorboard else None,
-            )
-            model.learn(updates, progress_bar=True, checkpoint=checkpoint)
-            model.save(folder / _MODEL, half=run.half)
-            checkpoint.unlink()
-        sizes = {"updates": model.num_timesteps, "losses": model.losses}
-        show({"model": folder / _MODEL, **sizes}, run.json)
+        begun = read_record(run.out) if run.resume else None
+        source = str(Path(dataset).resolve()) if dataset and Path(dataset).is_file() else dataset
+        has_checkpoint = bool(run.resume and run.out and (run.out / CHECKPOINT).exists())
+        fixed = {"agent": kind, "achieved": read_indices(achieved), "updates": updates}
+        # A checkpoint knows its data by their values, so a file may have moved.
+        free = {"dataset": source} if has_checkpoint else {}
+        record = run.record(
+            settings, begun, fixed if free else {**fixed, "dataset": source}, **free
+        )
+        if "dataset" not in record:
+            raise ValueError("Name the dataset: a Minari id, or an npz or HDF5 file.")
+        with run_folder(run.out, kind.lower(), run.resume) as folder:
+            if is_new := not (begun or has_checkpoint):
+                write_record(folder, record)  # Reading the data may take long.
+            try:
+                model = _offline_model(kind, record, settings, folder)
+            except Exception:
+                if is_new:
+                    (folder / RECORD).unlink()
+                raise
+            model.learn(record.get("updates"), progress_bar=True, checkpoint=folder / CHECKPOINT)
+            _save(model, folder, record)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+        found = {"achieved": model.achieved, "updates": model.num_timesteps, "losses": model.losses}
+        show({"model": folder / MODEL, **found}, run.json)
 
     return settings.describing(train)
+
+
+def _offline_model(kind: str, record: Record, settings: Settings, folder: Path) -> "OfflineAgent":
+    episodes, learner = (
+        la.Episodes.load(record["dataset"], record.get("achieved")),
+        getattr(la, kind),
+    )
+    return learner(
+        episodes,
+        preset=_config_of(record, settings, episodes.task, learner.preset_for(episodes)),
+        seed=record["seed"],
+        device=record["device"],
+        tensorboard_log=str(folder) if record.get("tensorboard") else None,
+    )
+
+
+def _config_of(record: Record, settings: Settings, task: Task, automatic: str) -> Any:
+    """Return the config that a run began with, unless the flags now ask for another."""
+    first = Settings(settings.presets, record["command"])
+    config = first.over(settings.presets[automatic])
+    require_same_config(config, settings.over(config))
+    print(f"Task: {task.profile.name}; preset: {first.preset or automatic}", file=sys.stderr)
+    return config
+
+
+def _save(model: "la.L3P | OfflineAgent", folder: Path, record: Record) -> None:
+    try:
+        model.save(folder / MODEL, half="half" in record)
+    except ValueError:
+        model.save(folder / MODEL)  # This raises too, unless only fp16 was at fault.
+        warnings.warn("The weights are too large for fp16, and are saved in full.", stacklevel=2)

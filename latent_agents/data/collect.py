@@ -135,4 +135,6 @@ def _finishing_first(note: str) -> Iterator[None]:
     finally:
         was_pressed = signal.signal(signal.SIGINT, before) is before
     if was_pressed:
-        raise KeyboardInterrupt(note)
+        interruption = KeyboardInterrupt()
+        interruption.add_note(note)
+        raise interruption

@@ -18,7 +18,7 @@ def open_camera(
 ) -> Camera:
     """Return the best camera that works here, or say what to install."""
     task = Task.of(env)
-    if is_mujoco(env):
+    if _is_mujoco(env):
         has_gl = gl.working_backend() is not None
         if view is None and _was_made_to_draw_itself(env):
             return OwnCamera(env, size)
@@ -34,12 +34,18 @@ def open_camera(
         raise ValueError(f"Only a MuJoCo env has cameras to choose from, and {task.name} is none.")
     if env.render_mode == "rgb_array":
         return OwnCamera(env, size)
-    if "rgb_array" in env.metadata.get("render_modes", ()) or not task.has_goals:
+    if needs_render_mode(env) or not task.has_goals:
         raise ValueError(f'To film {task.name}, make it with render_mode="rgb_array".')
     return BlankCamera(size)
 
 
-def is_mujoco(env: gym.Env[object, object]) -> bool:
+def needs_render_mode(env: gym.Env[object, object]) -> bool:
+    """Whether an env could be filmed with its own frames, had it been made for that."""
+    can_render = "rgb_array" in env.metadata.get("render_modes", ())
+    return can_render and env.render_mode != "rgb_array" and not _is_mujoco(env)
+
+
+def _is_mujoco(env: gym.Env[object, object]) -> bool:
     """Whether the env has a MuJoCo model, which can be filmed whatever its ``render_mode``."""
     try:
         return isinstance(getattr(env.unwrapped, "model", None), mujoco.MjModel)

@@ -153,6 +153,7 @@ def test_a_recovered_env_has_the_wrappers_that_shaped_the_data():
     assert isinstance(recovered, gym.wrappers.ClipReward)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_error_and_leaves_no_draft(tmp_path):
     code = """
 import resource, latent_agents as la

@@ -137,7 +137,7 @@ def test_a_failed_collect_leaves_nothing_and_an_id_is_never_overwritten(monkeypa
         raise OSError("No space left on device")
 
     before = sorted(get_dataset_path().rglob("*"))
-    monkeypatch.setattr("minari.dataset._storages.hdf5_storage._add_episode_to_group", full_disk)
+    monkeypatch.setattr("latent_agents.data.minari_hdf5._write", full_disk)
     with pytest.raises(OSError, match="No space"):
         la.collect("tests/failed-v0", large(), StraightController(), steps=100)
     with pytest.raises(FileExistsError, match="already exists"):
