@@ -194,7 +194,8 @@ def test_an_offline_run_that_died_while_reading_its_data_resumes_as_begun(run, m
 
 def test_an_online_run_that_died_before_a_checkpoint_resumes_as_begun(run, monkeypatch):
     Path("maze.txt").write_text("#####\n#...#\n#####\n")
-    begun = f"train l3p {UMAZE} --out r --maze maze.txt --seed 7 --config.steps-per-update 128 --config.learning-starts 1500"
+    settings = "--config.steps-per-update 128 --config.learning-starts 1500"
+    begun = f"train l3p {UMAZE} --out r --maze maze.txt --seed 7 {settings}"
     with monkeypatch.context() as patch:
         patch.setattr(la.L3P, "learn", interrupted)
         assert main([*begun.split(), "--steps", "1700"]) == 130

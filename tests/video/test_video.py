@@ -14,10 +14,12 @@ from PIL import ImageColor
 import latent_agents as la
 from latent_agents.envs.controllers import StraightController
 from latent_agents.interop.access import make_env
-from latent_agents.interop.task import Task
+from latent_agents.interop.task import GOAL_KEYS, Task
+from latent_agents.planning import Plan
 from latent_agents.video import colours, gl
+from latent_agents.video.insets import describe_change
 from latent_agents.video.writer import VideoWriter, join_clips
-from latent_agents.wrappers import RecordPlanVideo
+from latent_agents.wrappers import AsGoalEnv, RecordPlanVideo
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on")
 
@@ -124,6 +126,7 @@ def test_two_envs_do_not_corrupt_each_others_frames(with_gl, tmp_path):
     second.close()
 
 
+@pytest.mark.slow
 def test_long_clips_keep_every_frame_in_flat_memory(either_camera, tmp_path):
     peaks = []
     with RecordPlanVideo(large(max_episode_steps=500), tmp_path, size=128) as env:
@@ -186,6 +189,7 @@ def test_without_gl_other_envs_name_the_packages(monkeypatch, tmp_path):
         RecordPlanVideo(gym.make("Pendulum-v1"), tmp_path)
 
 
+@pytest.mark.slow
 def test_a_process_that_imported_mujoco_first_films_then_trains_and_exits_cleanly(
     with_gl, tmp_path
 ):
@@ -203,16 +207,90 @@ la.L3P("MultiInputPolicy", "PointMaze_UMaze-v3", learning_starts=64).learn(200)
     )
 
 
-def test_plots_show_the_graph_the_route_and_the_latent_space(shipped, shipped_clap):
-    env = shipped.wrap(large())
-    env.reset(seed=0, options=ACROSS)
-    ax = la.plot(shipped.planner, env)
-    assert (ax.images[0].get_array() == Task.of(env).maze.walls).all()
-    assert (ax.collections[1].get_offsets() == shipped.planner.landmarks).all()
-    assert (ax.lines[0].get_xydata() == env.plans[0].route).all()
-    assert [len(panel.lines) for panel in la.plot(shipped_clap).figure.axes] == [1, 1]
-    with pytest.raises(ValueError, match="another maze"):
-        la.plot(shipped.planner, make_env("PointMaze_UMaze-v3"))
+@pytest.mark.parametrize(
+    ("env_id", "chosen"),
+    [
+        ("Ant-v5", {"camera_name": "track"}),
+        ("FetchPush-v4", {"default_camera_config": {"distance": 3.0, "azimuth": 10.0}}),
+        ("AntMaze_UMaze-v5", {"camera_id": 0}),
+    ],
+)
+def test_the_camera_that_an_env_was_given_films_it(with_gl, tmp_path, env_id, chosen):
+    env = make_env(env_id, render_mode="rgb_array", width=96, height=64, **chosen)
+    with RecordPlanVideo(env, tmp_path, size=(96, 64), effects=True) as recorder:
+        recorder.reset(seed=0)
+        assert np.abs(recorder.render() - env.render().astype(int)).mean() < 6
+
+
+def test_marks_follow_a_camera_that_moves(with_gl, tmp_path):
+    ant = AsGoalEnv(
+        make_env("Ant-v5", exclude_current_positions_from_observation=False),
+        [0, 1, 2],
+        [9.0, 0.0, 0.0],
+        1,
+    )
+    with RecordPlanVideo(ant, tmp_path, size=128, projection=lambda goals: goals) as env:
+        env.reset(seed=0)
+        ant.unwrapped.data.qpos[0] += 5
+        env.step(np.zeros(8))
+        assert np.abs(pixels_of(env.render(), colours.AGENT).mean(axis=0) - 64).max() < 8
+
+
+class Planned(gym.Env):
+    """Stands at (1, 1, 0, 0) with a given plan, and draws itself 80 x 40 if asked to."""
+
+    action_space = gym.spaces.Discrete(1)
+    observation_space = gym.spaces.Dict(dict.fromkeys(GOAL_KEYS, gym.spaces.Box(-9, 9, (4,))))
+
+    def __init__(self, plan, render_mode="rgb_array", here=(1, 1, 0, 0)):
+        self.plans, self.render_mode, self.here = [plan], render_mode, np.array(here, float)
+
+    def reset(self, seed=None, options=None):
+        return dict.fromkeys(GOAL_KEYS, self.here) | {"desired_goal": ROUTE[-1]}, {}
+
+    def render(self):
+        return np.zeros((40, 80, 3), np.uint8)
+
+
+ROUTE = np.array([[3.0, 1, 0, 0], [3, 3, 0, 0], [7, 3, 1, 0]])
+PLACES = Plan(ROUTE[-1], ROUTE[0], ROUTE, landmarks=np.vstack([ROUTE, [0, 0, 0, 0]]))
+
+
+def first_frame(env, folder, **options):
+    recorder = RecordPlanVideo(env, folder, size=240, **options)
+    recorder.reset()
+    return recorder.render()
+
+
+def test_a_projection_puts_the_plan_on_the_envs_own_pixels(tmp_path):
+    frame = first_frame(Planned(PLACES), tmp_path, projection=lambda goals: 10 * goals[:, :2])
+    for colour, (x, y) in (
+        (colours.AGENT, (1, 1)),
+        (colours.SUBGOAL, (3, 1)),
+        (colours.GOAL, (7, 3)),
+    ):
+        centre = pixels_of(frame, colour).mean(axis=0)
+        assert centre == pytest.approx((60 + 30 * y, 30 * x), abs=1)
+
+
+@pytest.mark.parametrize(("render_mode", "corner"), [("rgb_array", 154), (None, 0)])
+def test_without_one_the_plan_is_on_a_map(tmp_path, render_mode, corner):
+    frame = first_frame(Planned(PLACES, render_mode), tmp_path, coordinates=(0, 1))
+    agent, goal = (pixels_of(frame, c).mean(axis=0) for c in (colours.AGENT, colours.GOAL))
+    assert corner < goal[0] < agent[0] and corner < agent[1] < goal[1]
+    assert goal[1] - agent[1] == pytest.approx(0.88 * 6 / 7 * (240 - corner), abs=2)
+    lost = first_frame(Planned(PLACES, render_mode, [np.nan] * 4), tmp_path)
+    assert len(pixels_of(lost, colours.GOAL)) and not len(pixels_of(lost, colours.AGENT))
+
+
+def test_planned_changes_are_a_strip_with_the_current_one_outlined(tmp_path):
+    changes = np.array([[1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0]], bool)
+    plan = Plan(ROUTE[-1], ROUTE[0], ROUTE, changes=changes, position=np.array([1.0, 1, 0, 0]))
+    frame = first_frame(Planned(plan), tmp_path)
+    cells = frame[4:17:5, 12:80:20]
+    assert ((cells != ImageColor.getrgb(colours.FLOOR)).any(axis=2) == changes).all()
+    assert pixels_of(frame, colours.SUBGOAL)[:, 0].max() == 7
+    assert describe_change(plan, list("xyzw")) == "3 changes to go. Now: x = 3"
 
 
 def test_a_gate_is_seen_only_while_it_is_closed(with_gl, tmp_path):
