@@ -3,6 +3,7 @@
 import atexit
 import copy
 import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import mujoco
@@ -83,6 +84,9 @@ class MujocoCamera(Camera):
         self.close()
         task, model = self._task, copy.copy(self._env.model)
         choice = best_view(self._env, task, self.size) if self._choice is None else self._choice
+        if isinstance(self._choice, Mapping):  # What it leaves open is as in Gymnasium.
+            middle = np.median(self._env.data.geom_xpos, axis=0)
+            choice = {"lookat": middle, "distance": model.stat.extent, **self._choice}
         self._view = as_camera(model, choice)
         model.vis.global_.offwidth, model.vis.global_.offheight = self.size
         model.mesh_graphadr[:] = -1  # Convex hulls are never drawn, and slow to upload.
