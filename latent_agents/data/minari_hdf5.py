@@ -1,11 +1,11 @@
-"""Episodes in Minari's HDF5 layout, through h5py's low-level interface.
+"""Episodes in Minari's HDF5 layout, through h5py's low-level interface, which is far faster.
 
 Minari's own writer spends most of its time and space on making each array resizable, and crashes
 the process when the disk is full.
 """
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
@@ -13,6 +13,7 @@ from typing import TypeAlias
 import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5s, h5t
+from minari import EpisodeData
 from minari.data_collector import EpisodeBuffer
 
 from latent_agents.arrays import Array
@@ -41,6 +42,32 @@ def write_episodes(path: Path, episodes: Iterable[EpisodeBuffer]) -> list[int]:
     if raw.failure:
         raise raw.failure
     return lengths
+
+
+def read_episodes(
+    path: Path, indices: Iterable[int], keys: Sequence[str] | None
+) -> Iterator[EpisodeData]:
+    """Yield episodes without their infos. ``keys`` are those of a dict observation."""
+    with h5py.File(path, "r") as file:
+        for index in indices:
+            try:
+                group = h5g.open(file.id, f"episode_{index}".encode())
+                seen = (
+                    {key: _read(group, f"observations/{key}") for key in keys}
+                    if keys
+                    else _read(group, "observations")
+                )
+                arrays = {name: _read(group, name) for name in _FIELDS[1:-1]}
+            except (KeyError, ValueError) as error:
+                raise ValueError(f"Episode {index} of {path} is damaged: {error}") from error
+            yield EpisodeData(id=index, observations=seen, infos={}, **arrays)
+
+
+def _read(group: h5g.GroupID, name: str) -> Array:
+    dataset = h5d.open(group, name.encode())
+    array = np.empty(dataset.shape, dataset.dtype)
+    dataset.read(h5s.ALL, h5s.ALL, array, _type(array.dtype))
+    return array
 
 
 def _write(parent: h5g.GroupID, name: str, value: _Tree) -> None:

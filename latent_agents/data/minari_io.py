@@ -16,11 +16,11 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_dataset import DATASET_ID_RE
-from minari.dataset.minari_storage import METADATA_FILE_NAME, MinariStorage
+from minari.dataset.minari_storage import METADATA_FILE_NAME, MinariStorage, is_image_space
 from minari.namespace import create_namespace, list_local_namespaces
 from minari.storage import get_dataset_path
 
-from latent_agents.data.minari_hdf5 import FILE_NAME, write_episodes
+from latent_agents.data.minari_hdf5 import FILE_NAME, read_episodes, write_episodes
 from latent_agents.data.minari_task import metadata_for
 from latent_agents.interop.task import Task
 from latent_agents.storage import drafting, require_writable
@@ -45,6 +45,18 @@ def open_dataset(dataset_id: str) -> minari.MinariDataset:
             "that it names. If you trust it, pass minari.load_dataset(id) instead."
         )
     return minari.MinariDataset(folder)
+
+
+def episodes_of(dataset: minari.MinariDataset) -> Iterator[minari.EpisodeData]:
+    """Yield what ``iterate_episodes`` does, but for the infos. Plain HDF5 data is read faster."""
+    storage, space = dataset.storage, dataset.observation_space
+    parts = [*(space.values() if isinstance(space, spaces.Dict) else [space]), dataset.action_space]
+    if storage.FORMAT != "hdf5" or not all(
+        isinstance(part, _ARRAY_SPACES) and not is_image_space(part) for part in parts
+    ):
+        return dataset.iterate_episodes()
+    keys = list(space) if isinstance(space, spaces.Dict) else None
+    return read_episodes(storage.data_path / FILE_NAME, dataset.episode_indices.tolist(), keys)
 
 
 def require_free_id(dataset_id: str) -> Path:
@@ -118,9 +130,11 @@ class DatasetDraft(ExitStack):
 
     def finish(self, episodes: Iterable[EpisodeBuffer]) -> minari.MinariDataset:
         """Write the episodes, and give the dataset its id."""
-        lengths = write_episodes(self._storage.data_path / FILE_NAME, episodes)
+        lengths = write_episodes(file := self._storage.data_path / FILE_NAME, episodes)
         totals = {"total_episodes": len(lengths), "total_steps": sum(lengths)}
-        self._storage.update_metadata(totals | {"dataset_size": self._storage.get_size()})
+        self._storage.update_metadata(
+            totals | {"dataset_size": round(file.stat().st_size / 1e6, 1)}
+        )
         stem, _, version = self._id.rpartition("-v")
         for number in itertools.count(int(version) + 1):
             if not self._folder.exists():
