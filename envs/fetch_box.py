@@ -29,12 +29,13 @@ class FetchBoxEnv(MujocoFetchPickAndPlaceEnv):
     """
 
     def __init__(self, in_box_share: float = 0.0, **kwargs: Any) -> None:
-        self._in_box_share, self._in_box = in_box_share, None
+        self._in_box_share = in_box_share
+        self._in_box: bool | None = None
         super().__init__(**kwargs)
         EzPickle.__init__(self, in_box_share, **kwargs)
 
     def reset(
-        self, *, seed: int | None = None, options: Any = None
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Batch, dict[str, Any]]:
         """Place the cube and draw a goal."""
         self._in_box = (options or {}).get("in_box")

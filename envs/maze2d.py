@@ -54,7 +54,7 @@ class Maze2DEnv(PointMazeEnv):
         observation, reward, terminated, truncated, _ = super().step(action)
         return observation, reward, terminated, truncated, {"success": bool(reward)}
 
-    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Array:
+    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: object) -> Array:
         """Return 1 for each pair of goals within the radius, else 0."""
         distance = np.linalg.norm(achieved_goal - desired_goal, axis=-1)
         return (distance <= self.success_radius).astype(np.float64)

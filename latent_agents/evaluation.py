@@ -64,6 +64,8 @@ def evaluate(
         if attribute(batch, "legs_are_episodes"):
             raise ValueError('Under reward="subgoal" an episode is one hop. Evaluate without it.')
         task, actor = Task.of(batch), as_agent(agent, batch.action_space, normalize)
+        if isinstance(own := getattr(agent, "task", None), Task) and own.env_id == task.name:
+            own.check_matches(task, "This model")
         if isinstance(actor, Normalized):
             if unwrap_vec_normalize(batch) is not None:
                 actor = actor.agent

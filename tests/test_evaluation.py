@@ -135,3 +135,10 @@ def test_legs_and_changed_rewards_are_not_scored_as_the_task(shipped):
         )
     shifted = gym.wrappers.TransformReward(make_env(MAZE2D), lambda reward: reward - 1)
     assert la.evaluate(StraightController(), shifted, np.int64(1), np.int64(3)).score is None
+
+
+def test_a_bare_model_is_refused_on_its_own_id_with_other_walls_unless_that_is_meant(shipped):
+    env = large(maze_map=gym.spec("PointMaze_UMaze-v3").kwargs["maze_map"], max_episode_steps=2)
+    with pytest.raises(ValueError, match="another maze"):
+        la.evaluate(shipped, env, 1)
+    assert la.evaluate(shipped, la.wrappers.AllowTransfer(env), 1).episodes[0].length == 2

@@ -8,9 +8,6 @@ class AllowTransfer(gym.Wrapper, RecordConstructorArgs):
     """Lets in models and planners that were made with another id, other arguments or other walls.
 
     Their spaces must still fit. The env itself behaves as before.
-
-    Example:
-        >>> env = model.wrap(AllowTransfer(gym.make("Pendulum-v1", g=3.7)))
     """
 
     allows_transfer = True

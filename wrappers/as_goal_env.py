@@ -32,8 +32,6 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         sparse_reward: Pay ``compute_reward`` at each step, as training with HER needs.
     """
 
-    states_arrival = True
-
     def __init__(
         self,
         env: gym.Env,
@@ -58,6 +56,7 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
             raise ValueError(f"radius must be above 0, got {radius}.")
         self._achieved = _indices("achieved", np.ravel(achieved), space.shape[0])
         self._desired, self._radius, self._sparse_reward = given, float(radius), sparse_reward
+        self.states_arrival = not sparse_reward  # The env's rewards then say nothing of it.
         self._in_vector = self._achieved[:0]
         if isinstance(given, np.ndarray) and given.dtype.kind != "f":
             self._in_vector = _indices("desired", given, space.shape[0])

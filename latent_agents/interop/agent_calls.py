@@ -47,6 +47,8 @@ class Caller:
                 if isinstance(agent, torch.nn.Module)
                 else agent(observation)
             )
+            if isinstance(result, tuple) and result[-1] is None:  # It hands on a ``predict``.
+                result = result[0]
         else:
             if self._names is None:
                 result = agent.predict(observation, self.state, starts, deterministic=deterministic)

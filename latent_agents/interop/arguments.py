@@ -44,7 +44,8 @@ EPISODE_RULES = frozenset(
 """Arguments that choose goals, rewards or ends, and leave the dynamics alone."""
 
 _MOST_NUMBERS = 100_000
-_WORDS = re.compile(r"[\w -]*")
+_WORDS = re.compile(r"[\w #-]*")
+_STOCK_WORDS = {"", ".", "r", "g", "c", "dense", "sparse"}  # A maze's cells, and reward types.
 
 
 def encode(value: object) -> Any:
@@ -83,7 +84,7 @@ def is_inert(value: Any) -> bool:
     if isinstance(value, dict):
         inner = value.get("$numpy", value.get("$tuple", list(value.items())))
         return "$fingerprint" not in value and is_inert(json.loads(json.dumps(inner)))
-    if not isinstance(value, str) or len(value) < 2:  # A single letter is a cell of a map.
+    if not isinstance(value, str) or value in _STOCK_WORDS:
         return True
     if not _WORDS.fullmatch(value) or Path(value[:200]).is_file():
         return False

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
 from latent_agents.arrays import Array, Batch
 from latent_agents.interop.access import AnyEnv, attribute, call
@@ -92,7 +92,8 @@ def _probe(env: AnyEnv, task: Task, info: Info | None) -> tuple[Reached, Array]:
 
 
 def _infos_to_try(env: AnyEnv, info: Info | None) -> Iterator[Info]:
-    yield {}
+    if not isinstance(env.unwrapped, SubprocVecEnv):  # An error would end its worker.
+        yield {}
     if info is not None:
         yield info
     elif isinstance(env, VecEnv):

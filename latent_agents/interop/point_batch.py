@@ -107,12 +107,12 @@ class PointMazeVecEnv(VecEnv):
         """Return the given env's attribute, which all rows share."""
         return [self.template.get_wrapper_attr(attr_name) for _ in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         """Set the given env's attribute, for all rows."""
         self.template.set_wrapper_attr(attr_name, value)
 
     def env_method(
-        self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
+        self, method_name: str, *args: object, indices: VecEnvIndices = None, **kwargs: object
     ) -> list[Any]:
         """Call the given env's method once for each index."""
         return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]

@@ -44,6 +44,7 @@ class Task:
         arguments: Those of ``gym.make``, as ``arguments.encode`` gives them.
         unsaved_arguments: The names of others, whose values are unknown. ``"*"`` is any name.
         transfer: Whether the user means to run models of other tasks here. It is not saved.
+        is_live: Whether it describes an env that is at hand. That is not saved either.
     """
 
     observation_space: spaces.Space
@@ -54,6 +55,7 @@ class Task:
     arguments: dict[str, Any] = field(default_factory=dict)
     unsaved_arguments: tuple[str, ...] = ()
     transfer: bool = field(default=False, compare=False)
+    is_live: bool = field(default=False, compare=False)
 
     @classmethod
     def of(cls, env: "AnyEnv | EnvSpec | str") -> Self:
@@ -75,6 +77,7 @@ class Task:
             Maze.from_map(maze.maze_map, maze.maze_size_scaling) if has_layout else None,
             {k: encode(v) for k, v in spec.kwargs.items() if k not in left_out} if spec else {},
             transfer=bool(attribute(env, "allows_transfer")),
+            is_live=True,
         )
 
     @property
@@ -223,7 +226,7 @@ class Task:
     @property
     def _is_from_arrays(self) -> bool:
         """Whether the actions' bounds are only those that some data showed."""
-        return self.env_id is None and self.time_limit is None
+        return not (self.is_live or self.env_id or self.time_limit)
 
     def _check_spaces(self, other: "Task", what: str) -> None:
         found = {**other.shapes, "action": other.action_space.shape}

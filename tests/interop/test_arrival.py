@@ -2,6 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.wrappers import TimeLimit, TransformObservation, TransformReward
+from stable_baselines3.common.vec_env import SubprocVecEnv
 from toy_envs import RoomSteering, WalledRoom, make_room
 
 import latent_agents as la
@@ -98,3 +99,9 @@ def test_a_faulty_reward_is_told_the_cause(reward, message):
     env.compute_reward = reward
     with pytest.raises(ValueError, match=message):
         la.evaluate(RoomSteering(), env, 1)
+
+
+def test_a_worker_whose_reward_reads_info_survives_being_asked():
+    envs = SubprocVecEnv([lambda: ReadsInfos(WalledRoom())], "fork")
+    assert infer_arrival(envs, Task.of(envs)).rewards == (-1, 0)
+    envs.close()
