@@ -1,5 +1,6 @@
 """Seeded, batched evaluation of any agent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -135,7 +136,7 @@ class _Runner:
         batch.set_options(resets + resets[-1:] * (size - len(resets)))
         observation: Any = batch.reset()
         state, dones, running = None, np.ones(size, bool), np.arange(size) < len(resets)
-        steps = []
+        steps: list[tuple[object, ...]] = []
         while running.any():
             if len(steps) == max(self.task.time_limit or 0, MAX_EPISODE_STEPS):
                 raise ValueError(f"An episode of {self.task.name} does not end. Add a TimeLimit.")
@@ -155,11 +156,11 @@ class _Runner:
             for row, options in enumerate(resets)
         ]
 
-    def _raw(self, observation: object, infos: list[Info]) -> Batch:
+    def _raw(self, observation: object, infos: Sequence[Info]) -> Batch:
         last, statistics = last_observations(observation, infos), unwrap_vec_normalize(self.batch)
         return statistics.unnormalize_obs(last) if statistics else last  # type: ignore[return-value]
 
-    def _scored(self, infos: list[Info], success: Array) -> Array:
+    def _scored(self, infos: Sequence[Info], success: Array) -> Array:
         """Return the task's own rewards under D4RL's rules, which no wrapper has changed."""
         if self.rules and self.task.profile.dense_reward:
             return np.array([info.get("d4rl_reward", np.nan) for info in infos])

@@ -44,7 +44,7 @@ class GuidedVecEnv(VecEnvWrapper, PlanningWrapper):
         observation, columns = self._relay(self._rows, last, rewards, infos)
         _spread(columns, infos)
         if len(ended):
-            for row in ended:
+            for row in ended.tolist():
                 infos[row]["terminal_observation"] = _rows_of(observation, row)
             first = self._begin(ended, _rows_of(current, ended), [None] * len(ended))
             observation = with_rows(observation, _by_row(ended, first))
@@ -103,7 +103,7 @@ class GuidedVectorEnv(VectorWrapper, PlanningWrapper):
         current, ended = as_parts(returned), np.flatnonzero(terminations | truncations)
         earned = rewards
         if self._mode == AutoresetMode.SAME_STEP and len(ended):
-            last = with_rows(current, {row: infos["final_obs"][row] for row in ended})
+            last = with_rows(current, {row: infos["final_obs"][row] for row in ended.tolist()})
             last = self._rewrite(ended, last, rewards, infos["final_info"])
             for row, final in _by_row(ended, last).items():
                 infos["final_obs"][row] = final

@@ -118,8 +118,9 @@ def default_arguments(env_id: str | None) -> Mapping[str, Any]:
     if not callable(creator := creator_of(env_id)):
         return {}
     defaults = dict(gym.registry[str(env_id)].kwargs)
-    for each in creator.__mro__ if isinstance(creator, type) else [creator]:
-        parameters = inspect.signature(each.__init__ if isinstance(each, type) else each).parameters
+    bases = creator.__mro__ if isinstance(creator, type) else ()
+    for function in [vars(b)["__init__"] for b in bases if "__init__" in vars(b)] or [creator]:
+        parameters = inspect.signature(function).parameters
         for name, parameter in parameters.items():
             if parameter.default is not parameter.empty:
                 defaults.setdefault(name, parameter.default)

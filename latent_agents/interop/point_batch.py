@@ -45,8 +45,8 @@ class PointMazeVecEnv(VecEnv):
     @staticmethod
     def can_run(spec: EnvSpec) -> bool:
         """Whether a spec makes, without wrappers, a class whose ``step`` this one reproduces."""
-        creator = spec.entry_point
-        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+        named = spec.entry_point
+        creator = load_env_creator(named) if isinstance(named, str) else named
         return (
             creator in (PointMazeEnv, Maze2DEnv)
             and not spec.additional_wrappers

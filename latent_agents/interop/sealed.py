@@ -26,7 +26,9 @@ class Sealed(gym.Wrapper):
 
     def __init__(self, source: EnvSource, wrap: Wrap) -> None:
         self._source, self._wrap = source, wrap
-        self._content = wrap(source._content if isinstance(source, Sealed) else made(source))
+        self._content: gym.Env = wrap(
+            source._content if isinstance(source, Sealed) else made(source)
+        )
         super().__init__(self._content)
         del self.env
         self._attributes = {*vars(self), "_attributes"}

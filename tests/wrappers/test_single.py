@@ -17,13 +17,13 @@ from toy_envs import make_room
 import latent_agents as la
 from latent_agents.envs.controllers import StraightController
 from latent_agents.interop.access import make_env
+from latent_agents.interop.batching import as_vec_env
 from latent_agents.wrappers import (
     GoalBridgeWrapper,
     LandmarkSubgoalWrapper,
     VecGoalBridgeWrapper,
     VecLandmarkSubgoalWrapper,
 )
-from latent_agents.wrappers.guided import wrap_any
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*now runs on", "ignore:.*WARN")
 
@@ -206,7 +206,7 @@ def test_a_bridge_of_given_length_arrives_on_time(shipped_clap):
 
 def test_the_bridge_guides_an_agent_that_knows_no_latents():
     assert STACKS["injected"](large()).observation_space == large().observation_space
-    env = wrap_any(LARGE, GoalBridgeWrapper, VecGoalBridgeWrapper, CLAP, "goal")
+    env = VecGoalBridgeWrapper(as_vec_env(LARGE, 40), CLAP, inject="goal")
     assert la.evaluate(StraightController(), env, 40, pairs="hard").success_rate >= 0.85
 
 
