@@ -1,13 +1,15 @@
 """Remake the clips in ``videos/`` from the shipped models: python examples/gallery.py."""
 
-import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import tyro
-from imageio_ffmpeg import get_ffmpeg_exe
+from moviepy import VideoFileClip
+from PIL import Image
 
 import latent_agents as la
 from latent_agents.video.writer import join_clips
@@ -18,53 +20,82 @@ BLOCKED = {"reset_cell": (3, 1), "goal_cell": (7, 6), "block_cell": (3, 3), "blo
 TIP_TO_TIP = {"reset_cell": (1, 1), "goal_cell": (3, 1)}
 
 
-def as_small_gif(clip: Path, path: Path, steps_a_second: float) -> None:
-    """Play a clip at this pace, with at most 25 frames a second, in one palette."""
-    pace = f"setpts=PTS*50/{steps_a_second},fps={min(25, steps_a_second)}"
-    palette = "split[a][b];[a]palettegen=stats_mode=diff[p];[b][p]paletteuse=dither=none"
-    options = ["-y", "-loglevel", "error", "-i", f"file:{clip}", "-vf", f"{pace},{palette}"]
-    subprocess.run([get_ffmpeg_exe(), *options, f"file:{path}"], check=True)
+class Studio:
+    """Films single episodes into a folder."""
 
+    def __init__(self, folder: Path, width: int) -> None:
+        self.folder, self._size = folder, (width, width * 3 // 4)
 
-def main(
-    folder: tyro.conf.Positional[Path] = Path(__file__).parents[1] / "videos", size: int = 480
-) -> None:
-    """Film each scene, ``size`` pixels wide."""
-
-    def film(agent: Any, env: gym.Env[Any, Any], options: Any = None, **settings: Any) -> Path:
-        with RecordPlanVideo(env, scratch, size=(size, size * 3 // 4), **settings) as recorder:
+    def film(self, agent: Any, env: gym.Env, options: Any = None, **settings: Any) -> Path:
+        """Film an agent in an env as it is."""
+        with RecordPlanVideo(env, self.folder, size=self._size, **settings) as recorder:
             la.evaluate(agent, recorder, episodes=1, options=options)
         return recorder.paths[0]
 
-    def planned(name: str, options: Any = None, **arguments: Any) -> Path:
+    def planned(self, name: str, options: Any = None, **arguments: Any) -> Path:
+        """Film a shipped model in its own env, under its planner."""
         agent = la.load(name)
-        return film(agent, agent.wrap(agent.task.make(**arguments)), options)
+        return self.film(agent, agent.wrap(agent.task.make(**arguments)), options)
 
+
+def without_and_with(studio: Studio) -> Path:
+    """Film one agent twice, side by side."""
+    ball = la.load("l3p/pointmaze-large")
+    bare, wrapped = (ball.task.make(max_episode_steps=400) for _ in range(2))
+    pair = [
+        studio.film(ball, bare, ACROSS, label="without planner"),
+        studio.film(ball, ball.wrap(wrapped), ACROSS, label="with planner"),
+    ]
+    return join_clips(pair, studio.folder / "both.mp4")
+
+
+def blocked(studio: Studio) -> Path:
+    """Film a passage closing in front of the agent."""
+    ball = la.load("l3p/pointmaze-large")
+    gated = gym.make("LatentAgents/GatedMaze-v0", continuing_task=False)
+    return studio.film(ball, ball.wrap(gated), BLOCKED)
+
+
+# How to film each scene, and the steps to play in a second.
+SCENES: dict[str, tuple[Callable[[Studio], Path], int]] = {
+    "landmarks": (without_and_with, 100),
+    "bridge": (
+        lambda s: s.planned("clap/maze2d-large", {"reset_cell": (7, 1)}, max_episode_steps=350),
+        100,
+    ),
+    "blocked": (blocked, 100),
+    "ant": (lambda s: s.planned("l3p/antmaze-umaze", TIP_TO_TIP, continuing_task=False), 50),
+    "fetch": (
+        lambda s: s.planned("l3p/fetch-place-in-box", {"in_box": True}, max_episode_steps=30),
+        10,
+    ),
+    "door": (lambda s: s.planned("clap/door-expert", max_episode_steps=100), 100),
+}
+
+
+def as_small_gif(source: Path, path: Path, steps_a_second: float) -> None:
+    """Play a clip at this pace, with at most 25 frames a second, in one palette."""
+    fps = min(25, steps_a_second)
+    with VideoFileClip(source) as clip:
+        frames = list(clip.with_speed_scaled(steps_a_second / clip.fps).iter_frames(fps))
+    sample = Image.fromarray(np.vstack(frames[:: max(1, len(frames) // 6)]))
+    palette = sample.quantize(127, Image.Quantize.FASTOCTREE)
+    first, *rest = (
+        Image.fromarray(f).quantize(palette=palette, dither=Image.Dither.NONE) for f in frames
+    )
+    first.save(path, save_all=True, append_images=rest, duration=1000 / fps, loop=0, optimize=True)
+
+
+def main(
+    folder: tyro.conf.Positional[Path] = Path(__file__).parents[1] / "videos",
+    size: int = 480,
+    only: tuple[str, ...] = tuple(SCENES),
+) -> None:
+    """Film each scene, or ``only`` some, ``size`` pixels wide."""
     with tempfile.TemporaryDirectory() as scratch:
-        ball = la.load("l3p/pointmaze-large")
-        bare, wrapped = (ball.task.make(max_episode_steps=400) for _ in range(2))
-        pair = [
-            film(ball, bare, ACROSS, label="without planner"),
-            film(ball, ball.wrap(wrapped), ACROSS, label="with planner"),
-        ]
-        join_clips(pair, both := Path(scratch, "both.mp4"))
-        gated = gym.make("LatentAgents/GatedMaze-v0", continuing_task=False)
-        clips = {
-            "landmarks": (both, 100),
-            "bridge": (
-                planned("clap/maze2d-large", {"reset_cell": (7, 1)}, max_episode_steps=350),
-                100,
-            ),
-            "blocked": (film(ball, ball.wrap(gated), BLOCKED), 100),
-            "ant": (planned("l3p/antmaze-umaze", TIP_TO_TIP, continuing_task=False), 50),
-            "fetch": (
-                planned("l3p/fetch-place-in-box", {"in_box": True}, max_episode_steps=30),
-                10,
-            ),
-            "door": (planned("clap/door-expert", max_episode_steps=100), 100),
-        }
-        for name, (clip, pace) in clips.items():
-            as_small_gif(clip, folder / f"{name}.gif", pace)
+        for name in only:
+            scene, pace = SCENES[name]
+            as_small_gif(scene(Studio(Path(scratch), size)), folder / f"{name}.gif", pace)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -64,15 +63,10 @@ def plot(
         plans = [_asked_plan(chosen, start, goal)]
     where = f" in {task.env_id}" if task.env_id else ""
     labels = coordinate_names(names, 2 if projection else task.goal_size)
-    if steps := next((plan for plan in plans if plan.changes is not None), None):
-        return _plot_steps(ax, steps, coordinate_names(names, task.goal_size), where)
-    if isinstance(chosen, LandmarkPlanner) and chosen.kind == "changes":
-        raise ValueError(
-            "A graph of changes is drawn as one plan. Give a start and a goal, or an env under "
-            "the planner that has been reset (--env on the command line)."
-        )
-
     graph, plans = _graph_and_routes(chosen, plans)
+    if steps := next((plan for plan in (*plans, graph) if plan.changes is not None), None):
+        return _plot_steps(ax, steps, coordinate_names(names, task.goal_size), where)
+
     parts = [graph.landmarks, *(plan.anchors for plan in plans)]
     goals = np.vstack([np.empty((0, task.goal_size)), *(p for p in parts if p is not None)])
     labels = ["x", "y"] if names is None and (task.maze or projection) else labels
@@ -109,18 +103,21 @@ def _asked_plan(planner: LandmarkPlanner, start: ArrayLike | None, goal: ArrayLi
         raise ValueError(f"A start and a goal have {planner.task.goal_size} numbers each.")
     if start is None:
         return Plan(goal=last)
-    if (route := planner.route(first, last)) is None:
-        if planner.kind == "changes":
-            raise ValueError(f"The planner finds no route from {first} to {last}.")
-        return Plan(goal=last, position=first)
-    plan = Plan(goal=last, position=first, route=route.subgoals)
-    if planner.kind == "changes":
-        return replace(plan, changes=np.diff(route.subgoals, axis=0, prepend=first[None]) != 0)
-    return plan
+    route = planner.route(first, last)
+    if planner.kind != "changes":
+        return Plan(goal=last, position=first, route=route and route.subgoals)
+    if route is None:
+        raise ValueError(f"The planner finds no route from {first} to {last}.")
+    follower, row = planner.graph.follower(1), np.zeros(1, int)
+    follower.reset(row, [0])
+    follower.subgoals(row, {"achieved_goal": first[None], "desired_goal": last[None]})
+    return follower.plan(0)  # Unlike a route, it tells which coordinates each change is meant for.
 
 
 def _graph_and_routes(planner: Planner, plans: list[Plan]) -> tuple[Plan, list[Plan]]:
     """Return the graph to draw, perhaps an empty one, and the plans to draw over it."""
+    if any(plan.changes is not None for plan in plans):
+        return Plan(), plans
     if isinstance(planner, LandmarkPlanner):
         return planner.overview(plans[0].goal if plans else None), plans
     if all(plan.latent_anchors is None for plan in plans):
@@ -186,7 +183,7 @@ def _draw_places(
         )
     add, place = (first.figure.legend, "outside lower center") if own_figure else (first.legend, 0)
     style = {"facecolor": colours.FLOOR, "labelcolor": "white", "framealpha": 1}
-    add(entries.values(), entries, loc=place, ncols=5 if own_figure else 1, fontsize=8, **style)
+    add(entries.values(), entries, loc=place, ncols=6 if own_figure else 1, fontsize=8, **style)
 
 
 def _plot_steps(ax: Axes | None, plan: Plan, names: list[str], where: str) -> Axes:

@@ -19,11 +19,11 @@ def open_camera(
     """Return the best camera that works here, or say what to install."""
     task = Task.of(env)
     if _is_mujoco(env):
-        has_gl = gl.working_backend() is not None
-        if view is None and _was_made_to_draw_itself(env):
+        if view is None and _draws_itself(env):
+            gl.lend_context()
             return OwnCamera(env, size)
         view = users_view(env.unwrapped, task) if view is None else view
-        if has_gl:
+        if gl.working_backend():
             return MujocoCamera(env.unwrapped, size, task, effects, view)
         if task.maze is None or view is not None:
             raise RuntimeError(
@@ -53,14 +53,10 @@ def _is_mujoco(env: gym.Env[object, object]) -> bool:
         return True
 
 
-def _was_made_to_draw_itself(env: gym.Env[object, object]) -> bool:
-    """Whether the user asked for frames of an env that has a ``render`` of its own."""
+def _draws_itself(env: gym.Env[object, object]) -> bool:
+    """Whether a MuJoCo env gives frames, by a ``render`` that is not Gymnasium's."""
     package = type(env.unwrapped).render.__module__.partition(".")[0]
-    registered = gym.registry.get(env.unwrapped.spec.id if env.unwrapped.spec else "")
-    asked = env.render_mode == "rgb_array" and not (
-        registered and registered.kwargs.get("render_mode")
-    )
-    return asked and package not in ("gymnasium", "gymnasium_robotics")
+    return env.render_mode == "rgb_array" and package not in ("gymnasium", "gymnasium_robotics")
 
 
 class DrawingCamera(Camera):

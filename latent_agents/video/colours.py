@@ -10,6 +10,6 @@ TRAIL = "#4fe3f0"
 AGENT = "#5fe06a"
 GOAL = "#ff4040"
 HEIGHTS = ("#3b1f8f", "#7b4fd6", "#b48cff", "#e6d6ff")  # Of landmarks in space, lowest first.
-ONE_WAY = "#ff9db0"
+ONE_WAY = "#ffa071"
 JUMP = "#8be9c1"
 VALUES = ("#3d7fd9", "#fff3b0")  # Of a coordinate that a change moves: its lowest and highest.

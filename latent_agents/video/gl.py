@@ -61,6 +61,13 @@ def new_context(width: int, height: int) -> Context:
     return import_module(f"mujoco.{working_backend()}").GLContext(width, height)
 
 
+def lend_context() -> None:
+    """Give ``mujoco.Renderer`` a context, if ``mujoco`` chose a back end on import that fails."""
+    chosen = getattr(import_module("mujoco"), "GLContext", None)
+    if working_backend() and getattr(chosen, "__module__", "") != f"mujoco.{working_backend()}":
+        idle_context().make_current()
+
+
 @cache
 def idle_context() -> Context:
     """Return an empty context to leave current between frames.

@@ -74,7 +74,8 @@ def share_units(ranges: Array) -> bool:
 
 
 def states_of(plan_rows: Sequence[Array | None]) -> tuple[Array, Array]:
-    """Stack those of some goals that are there, and also return each coordinate within 0 to 1."""
+    """Stack the goals that are there, and return them also with each coordinate in [0, 1]."""
     states = np.vstack([rows for rows in plan_rows if rows is not None]).astype(float)
     ranges = np.ptp(states, axis=0)
-    return states, (states - states.min(axis=0)) / np.where(ranges > 0, ranges, 1)
+    ranges = np.maximum(ranges, ranges.max() / 10 or 1)  # Else mere jitter would fill the scale.
+    return states, (states - states.min(axis=0)) / ranges

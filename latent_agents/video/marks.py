@@ -72,7 +72,7 @@ class Marks:
                 radius, shades = 1.1, np.take(colours.HEIGHTS, ranks)
             for centre, shade in zip(centres, np.broadcast_to(shades, len(centres)), strict=True):
                 if np.isfinite(centre).all():
-                    pen.circle(centre.tolist(), radius * self._unit, str(shade))
+                    pen.circle(centre.tolist(), radius * self._unit + 1, str(shade), colours.FLOOR)
         return self._layer[1]
 
     def _line(self, goals: Array, colour: str) -> None:

@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 from PIL import Image
+from scipy.sparse import csr_array
 
 from latent_agents.arrays import Array
 from latent_agents.envs.maze import Maze
@@ -50,7 +51,7 @@ def draw_graph(ax: Axes, graph: Plan, view: GoalView, shown: Array) -> PathColle
         return None
     joined = np.isfinite(steps)
     dots = _dots(ax, points[shown & joined], 18, steps[shown & joined], "Landmark")
-    dots.set(cmap="viridis_r", clim=(0, steps[joined].max(initial=1)), edgecolor="white", lw=0.3)
+    dots.set(cmap="cool", clim=(0, steps[joined].max(initial=1)))
     _dots(ax, points[shown & ~joined], 14, colours.LANDMARK, "No route to the goal", "x")
     return dots
 
@@ -95,16 +96,23 @@ def _draw_edges(ax: Axes, graph: Plan, points: Array, shown: Array) -> None:
     starts, ends = edges.T.astype(np.int64)
     inside, leaving = shown[starts] & shown[ends], shown[starts] & ~shown[ends]
     jumps = np.zeros(len(edges), bool) if graph.jumps is None else graph.jumps
-    both_ways = np.isin(ends * len(points) + starts, starts * len(points) + ends)
-    plain = edges[inside & both_ways & ~jumps & (starts < ends)]
-    lines = list(points[plain])
+    # An edge is not one-way for a reader where another edge or two lead back.
+    joined = csr_array((np.ones(len(edges)), (starts, ends)), shape=(len(points),) * 2)
+    both_ways = (joined + joined @ joined)[ends, starts] > 0
+    lines = list(points[np.unique(np.sort(edges[inside & both_ways & ~jumps]), axis=0)])
     ax.add_collection(
         LineCollection(lines, color=colours.LANDMARK, lw=0.5, alpha=0.4, label="Edge")
     )
     if len(one_way := points[edges[inside & ~both_ways & ~jumps]]):
         tails, heads = one_way[:, 0].T, one_way[:, 1].T
-        arrows = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.002, "headwidth": 6}
-        ax.quiver(*tails, *heads - tails, color=colours.ONE_WAY, alpha=0.7, **arrows)
+        arrows = {
+            "angles": "xy",
+            "scale_units": "xy",
+            "scale": 1.15,
+            "width": 0.003,
+            "headwidth": 5,
+        }
+        ax.quiver(*tails, *heads - tails, color=colours.ONE_WAY, **arrows)
         ax.plot([], [], "->", color=colours.ONE_WAY, lw=0.8, ms=4, label="One-way edge")
     for tail, head in points[edges[inside & jumps][:_MOST_JUMPS]]:
         arc = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.2", "mutation_scale": 9}
