@@ -47,6 +47,9 @@ class PlannerConfig:
     to a nearby goal. By default it is the task's, or measured from data that name no env."""
     contexts: bool = True
     """Make state that decides where the agent can go, such as a key held, part of each node."""
+    line_of_sight: bool = True
+    """``from_dataset`` has seen no agent round a corner, so it aims only along straight lines that
+    stay where the data went."""
     search_budget: int = 200_000
     """The most states that one search over changes may make."""
 

@@ -10,6 +10,7 @@ from latent_agents.arrays import Array
 from latent_agents.landmarks.config import PlannerConfig
 from latent_agents.landmarks.places.crossings import Crossings
 from latent_agents.landmarks.places.edges import TRUSTED, Edges, cost_of
+from latent_agents.landmarks.places.footprint import Footprint
 from latent_agents.landmarks.places.pairs import PairTable, neighbourhoods
 from latent_agents.landmarks.places.regions import Regions
 from latent_agents.landmarks.places.shortcuts import known_paces
@@ -34,6 +35,7 @@ class Atlas:
         typical_edge: The steps between typical neighbours, beyond which a trip is penalised.
         direct_steps: Where landmarks do not help, agents are shown the task's goal for at least
             this many steps, and after that until they stall. ``None`` plans from the start.
+        footprint: Where no agent has shown what it can do, subgoals are kept in sight within it.
     """
 
     config: PlannerConfig
@@ -43,6 +45,7 @@ class Atlas:
     links: Edges
     typical_edge: float
     direct_steps: int | None = None
+    footprint: Footprint | None = None
 
     @property
     def landmarks(self) -> Array:

@@ -1,11 +1,14 @@
 """A graph of places from recorded episodes, with no env and no agent to ask."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from latent_agents.data.episodes import Episodes
 from latent_agents.landmarks.config import PlannerConfig
 from latent_agents.landmarks.from_networks import graph_from_networks
 from latent_agents.landmarks.places.fitting import FAILED_HORIZONS, fit_distance, new_distance
+from latent_agents.landmarks.places.footprint import Footprint
 from latent_agents.landmarks.places.graph import PlaceGraph
 from latent_agents.landmarks.places.tracks import VISITED_SAMPLE, Tracks
 from latent_agents.networks.features import measure_stride
@@ -37,4 +40,6 @@ def graph_from_episodes(
     weights = np.repeat([[1, 0.2], [_RANDOM_PAIR_WEIGHT] * 2], [_PAIRS, len(starts)], axis=0)
     distance = new_distance(stride, visited, leg_steps, rng)
     fit_distance(distance, pairs, steps, _UPDATES, rng, weights)
-    return graph_from_networks(config, episodes, distance, None, None, rng)
+    graph = graph_from_networks(config, episodes, distance, None, None, rng)
+    footprint = Footprint.of(goals, graph.regions) if config.line_of_sight else None
+    return replace(graph, footprint=footprint)

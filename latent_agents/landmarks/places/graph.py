@@ -14,6 +14,7 @@ from latent_agents.landmarks.places.context_finding import find_contexts
 from latent_agents.landmarks.places.contexts import Contexts
 from latent_agents.landmarks.places.crossings import Crossings
 from latent_agents.landmarks.places.edges import Edges, connect, usual_pace
+from latent_agents.landmarks.places.footprint import Footprint
 from latent_agents.landmarks.places.nodes import with_gaps_filled, with_take_offs
 from latent_agents.landmarks.places.pairs import PairTable
 from latent_agents.landmarks.places.regions import Regions
@@ -94,8 +95,9 @@ class PlaceGraph(Atlas, Graph):
 
         crossings = self.crossings + news
         links, typical = connect(self.reachability, regions, crossings, self.config.max_edge, known)
-        parts = regions, crossings, links, typical
-        return type(self)(self.config, self.reachability, *parts, self.direct_steps)
+        footprint = self.footprint and self.footprint.joined(tracks.positions, regions)
+        parts = regions, crossings, links, typical, self.direct_steps, footprint
+        return type(self)(self.config, self.reachability, *parts)
 
     def overview(self, goal: Array | None = None) -> Plan:
         """Return the nodes and edges, with each node's steps to ``goal`` if one is given."""
@@ -126,11 +128,14 @@ class PlaceGraph(Atlas, Graph):
             "contexts": asdict(self.regions.contexts),
             "typical_edge": self.typical_edge,
             "direct_steps": self.direct_steps,
+            "footprint": self.footprint and self.footprint.size,
         }
         arrays = {"landmarks": self.regions.points} | dict(
             zip(_EDGE_ARRAYS, self.links, strict=True)
         )
         arrays |= {name: getattr(self.crossings, name) for name in _CROSSING_ARRAYS}
+        if self.footprint:
+            arrays["footprint"] = self.footprint.cells
         return Section(settings, arrays | to_arrays(self.reachability, "reachability."))
 
     @classmethod
@@ -154,6 +159,7 @@ class PlaceGraph(Atlas, Graph):
         ):
             raise ValueError("the graph's arrays do not fit each other")
         config, typical = PlannerConfig(**settings["config"]), float(settings["typical_edge"])
-        return cls(
-            config, reachability, regions, crossings, links, typical, settings["direct_steps"]
-        )
+        size = settings.get("footprint")
+        footprint = Footprint(arrays["footprint"], float(size)) if size else None
+        parts = regions, crossings, links, typical, settings["direct_steps"], footprint
+        return cls(config, reachability, *parts)

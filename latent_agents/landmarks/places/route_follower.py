@@ -223,6 +223,8 @@ class RouteFollower(NodeFollower):
         trips = steps + _LAST_RESORT * penalties
         easy = trips[:, 1:] <= np.where(straight, self._far, self._near)
         easy &= ~self._progress.are_careful(rows)[:, None]
+        if footprint := self.graph.footprint:
+            easy &= footprint.holds(positions[:, None], points[:, 1:], self.regions)
         # A node is passed once it is close, unless the line to the next is known to be unfit.
         onward = np.isfinite(steps[:, 1:]) | (nodes[:, :-1] == here[:, None])
         passed = easy | (trips[:, :-1] <= THERE * self._horizon) & onward
