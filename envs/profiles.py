@@ -28,7 +28,6 @@ class TaskProfile:
     Attributes:
         name: Shown when a run starts.
         leg_steps: The time scale: how many steps a comfortable trip to a nearby goal takes.
-        lookahead: How many legs ahead an agent may be sent, where subgoals would disturb it.
         reward_radius: Goals this close count as reached in training, which then runs on the
             device. It is tighter than ``success_radius``, so that agents stop well inside it.
         success_radius: The task's own rule, which a dense reward does not reveal.
@@ -58,7 +57,6 @@ class TaskProfile:
     close_up: Camera | None = None
     d4rl: D4RLRules | None = None
     dense_reward: bool = False
-    lookahead: float | None = None
 
     def offline_recipe(self, episodes: int) -> str:
         """Return the name of the settings that suit a dataset of this many episodes."""
@@ -102,7 +100,6 @@ def _adroit(task: str, d4rl: D4RLRules | None = None) -> TaskProfile:
         camera=_ADROIT_CAMERAS[task],
         d4rl=d4rl,
         dense_reward=True,
-        lookahead=6,  # Each task is one skill, which a moving target disturbs.
     )
 
 
@@ -125,9 +122,7 @@ _FETCH = TaskProfile(
     goals_are_places=True,
     camera={"lookat": (1.3, 0.7, 0.55), "distance": 1.05, "azimuth": 160, "elevation": -28},
 )
-_GRIPPER = replace(
-    _FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000, lookahead=6
-)
+_GRIPPER = replace(_FETCH, leg_steps=15, online_recipe="gripper", training_steps=180_000)
 
 _MAZES = [
     f"{layout}{goals}{reward}"

@@ -51,7 +51,7 @@ class Relay:
 class GuidedWrapper(gym.Wrapper, PlanningWrapper):
     """Runs a guide that was started for one env, as a batch of one."""
 
-    def __init__(self, env: gym.Env, guide: Guide, _unused: object = None) -> None:
+    def __init__(self, env: gym.Env, guide: Guide) -> None:
         super().__init__(env)
         remove_scene_file(env)
         self.observation_space = guide.observation_space

@@ -1,6 +1,5 @@
 """One way to question an env, whether it is single, a Gymnasium vector or an SB3 ``VecEnv``."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -91,12 +90,3 @@ def has_wrapper(env: AnyEnv, *classes: type) -> bool:
     # A Gymnasium env in another process lists its wrappers only in its spec.
     spec, wanted = attribute(innermost, "spec"), {f"{c.__module__}:{c.__name__}" for c in classes}
     return any(each.entry_point in wanted for each in (spec.additional_wrappers if spec else ()))
-
-
-def wrapper_names(env: AnyEnv) -> list[str]:
-    """Return the class names around and inside a batch, outermost first."""
-    names, layer = [], env
-    while layer is not None and not isinstance(layer, gym.Env):
-        names.append(type(layer).__name__)
-        layer = vars(layer).get("venv", vars(layer).get("env"))  # type: ignore[assignment]
-    return names + re.findall(r"<(\w+)", call(env, "__str__"))

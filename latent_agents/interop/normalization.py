@@ -53,16 +53,6 @@ class Normalized:
             )
 
 
-def with_statistics(agent: Any, normalize: VecNormalize | None) -> PolicyPredictor:
-    """Return an agent that takes raw observations.
-
-    An SB3 agent that still holds the ``VecNormalize`` of its training uses it unless told another.
-    """
-    if normalize is None and hasattr(agent, "get_vec_normalize_env"):
-        normalize = agent.get_vec_normalize_env()
-    return agent if normalize is None else Normalized(agent, normalize)
-
-
 @contextmanager
 def frozen_statistics(env: VecEnv) -> Iterator[None]:
     """Stop any ``VecNormalize`` in ``env`` from learning, and from scaling rewards."""

@@ -56,7 +56,7 @@ PLANNING_WRAPPERS: frozenset[type] = frozenset({PlanningWrapper})
 
 def _outermost(env: AnyEnv, classes: Iterable[type]) -> type | None:
     """Return the class of a wrapper among ``classes``, unless a ``GoalAdapter`` hides it."""
-    classes = tuple(each for each in classes if isinstance(each, type))
+    classes = tuple(classes)
     for layer in takewhile(lambda layer: not isinstance(layer, GoalAdapter), layers(env)):
         if isinstance(layer, classes):
             return type(layer)

@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, unwrap_vec_normalize
 
 from latent_agents.envs.bodies import BODIES, Body
-from latent_agents.interop.access import wrapper_names
+from latent_agents.interop.access import has_wrapper
 from latent_agents.interop.accidents import VecAccidents
 from latent_agents.interop.arrival import Reached, infer_arrival
 from latent_agents.interop.task import GOAL_KEYS, Task
@@ -43,7 +44,7 @@ class TrainingEnv:
         if body is not None:
             _require_fits(BODIES[body], task)
         envs = VecAccidents(envs, BODIES[body].is_lost if body else None)
-        if not {"Monitor", "VecMonitor"} & set(wrapper_names(envs)):
+        if not has_wrapper(envs, Monitor, VecMonitor):
             envs = VecMonitor(envs)
         return cls(envs, task, reached, _reward_radius(task, reached))
 
