@@ -1,6 +1,5 @@
 """What a robot's observation means: its own view of a goal, its symmetries and its accidents."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import product
 from typing import ClassVar, NamedTuple
@@ -14,42 +13,59 @@ from torch import Tensor, nn
 
 from latent_agents.arrays import Array
 
+BODIES: dict[str, type["Body"]] = {}
+"""Every body that has been defined, by the name that settings and files give it."""
+
 
 class View(NamedTuple):
     """A batch of states and goals as a body sees them.
 
     Attributes:
         inputs: Of about unit size, shape ``(n, size)``.
-        frames: Which of the body's symmetries each row is seen through, shape ``(n, 1)``.
-        detours: How far the robot is from where it can move the goal, in metres; likewise.
+        frames: Which of the body's symmetries each row is seen through: integers, ``(n, 1)``.
+        detours: How far the robot is from where it can move the goal, in the goal's units; likewise.
     """
 
     inputs: Tensor
-    frames: Tensor
-    detours: Tensor
+    frames: Tensor | None = None
+    detours: Tensor | None = None
 
 
-class Body(nn.Module, ABC):
-    """Fixed maps between an env's observations and actions and those that a network learns on.
+class Body(nn.Module):
+    """What you know of a robot and want L3P to use: a view of its state, a failure test, or both.
+
+    Subclass it, override ``view`` or ``is_lost``, and pass the class as ``L3P(..., body=)``.
+    A file holds only its name, so define the class before loading a model that uses it.
 
     Attributes:
-        size: The number of a view's inputs.
-        state_size: The numbers of an observation that it reads. Any after them are ignored.
-        action_size: The numbers in an action.
+        name: The class's own, unless it is declared as in ``class Arm(Body, name="arm")``.
+        frames: How many symmetries its view has.
+        state_size: The numbers that it needs under ``"observation"``, if that is to be checked.
+        action_size: The numbers in an action; likewise.
     """
 
-    size: ClassVar[int]
-    state_size: ClassVar[int]
-    action_size: ClassVar[int]
+    name: ClassVar[str]
+    frames: ClassVar[int] = 1
+    state_size: ClassVar[int | None] = None
+    action_size: ClassVar[int | None] = None
 
-    @abstractmethod
-    def view(self, states: Tensor, offsets: Tensor) -> View:
-        """Read ``(n, state_size)`` states, and the offsets from achieved to desired goals."""
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
+        cls.name = name or cls.__name__
+        BODIES[cls.name] = cls
 
-    @staticmethod
-    @abstractmethod
-    def is_lost(states: Array) -> Array:
-        """Say in which states no goal can be reached any more."""
+    def view(self, states: Tensor, offsets: Tensor) -> View | Tensor:
+        """Return all that the actor reads, as ``(n, size)`` numbers of about unit size.
+
+        Args:
+            states: The observations without their goals, in float64, shape ``(n, state_size)``.
+            offsets: From the achieved to the desired goals; likewise.
+        """
+        raise NotImplementedError
+
+    def is_lost(self, states: Array) -> Array:
+        """Say in which of a batch of ``"observation"``s no goal can be reached any more."""
+        return np.zeros(len(states), bool)
 
     def to_env(self, actions: Tensor, frames: Tensor) -> Tensor:
         """Map actions chosen in a view to the env's. Both lie within [-1, 1]."""
@@ -60,7 +76,17 @@ class Body(nn.Module, ABC):
         return actions
 
 
-class Ant(Body):
+def body_named(name: str) -> type[Body]:
+    """Return the body of this name."""
+    if name not in BODIES:
+        raise ValueError(
+            f"body must be a subclass of Body, or one of {', '.join(BODIES)}; got {name!r}. "
+            "If a model was trained with a class of that name, define or import it first."
+        )
+    return BODIES[name]
+
+
+class Ant(Body, name="ant"):
     """The ant, turned and mirrored so that its goal lies in the first eighth of a circle.
 
     It has the eight symmetries of a square, so one gait serves every heading and direction.
@@ -69,7 +95,7 @@ class Ant(Body):
         power: The share of its motors' range that it uses. With more, it leaps and flips over.
     """
 
-    size, state_size, action_size = 32, 27, 8
+    frames, state_size, action_size = 8, 27, 8
     power: ClassVar[float] = 1 / 3
 
     _LEGS = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)])  # In the order of the joints.
@@ -93,7 +119,8 @@ class Ant(Body):
         self._rotation = _constant(_rotation_form())
 
     def view(self, states: Tensor, offsets: Tensor) -> View:
-        """Read ``(n, state_size)`` states, and the offsets from achieved to desired goals."""
+        """Read states, and the offsets from achieved to desired goals."""
+        states, offsets = states[:, : self.state_size].float(), offsets.float()
         height, pose, angles, velocity, spin, speeds = states.split([1, 4, 8, 3, 3, 8], 1)
         axes = ((pose[:, :, None] * pose[:, None]).flatten(1) @ self._rotation).view(-1, 3, 3)
         goal = (offsets[:, :, None] * axes[:, :2]).sum(1)
@@ -103,10 +130,9 @@ class Ant(Body):
         seen = torch.cat([height, axes[:, 2], velocity, near, far, spin, angles, speeds], 1)
         frames = (goal[:, :2] @ self._sectors).argmax(1, keepdim=True)
         inputs = self._inputs((seen - self._centre) / self._unit, frames)
-        return View(inputs, frames, torch.zeros_like(height))
+        return View(inputs, frames)
 
-    @staticmethod
-    def is_lost(states: Array) -> Array:
+    def is_lost(self, states: Array) -> Array:
         """Say which ants lean by more than 55 degrees, which is how every flip begins."""
         return 1 - 2 * np.square(states[:, 2:4]).sum(axis=1) < np.cos(np.radians(55))
 
@@ -129,16 +155,16 @@ class Ant(Body):
         return inputs, np.roll(joints, 2, axis=(0, 1))  # The motors start at the last leg.
 
 
-class StrongAnt(Ant):
+class StrongAnt(Ant, name="strong-ant"):
     """Gymnasium's ant, whose motors are five times as strong."""
 
     power = 0.1
 
 
-class Gripper(Body):
+class Gripper(Body, name="gripper"):
     """Fetch and its cube: relative positions, each also magnified where a grasp is decided."""
 
-    size, state_size, action_size = 35, 25, 4
+    state_size, action_size = 25, 4
 
     _TABLE = (1.34, 0.75, 0.425)  # Where a cube rests beneath the gripper's start.
 
@@ -147,7 +173,8 @@ class Gripper(Body):
         self._table = _constant(self._TABLE)
 
     def view(self, states: Tensor, offsets: Tensor) -> View:
-        """Read ``(n, state_size)`` states, and the offsets from achieved to desired goals."""
+        """Read states, and the offsets from achieved to desired goals."""
+        states, offsets = states[:, : self.state_size].float(), offsets.float()
         grip, cube, gap, fingers, angles, slip, spin, speed, closing = states.split(
             [3, 3, 3, 2, 3, 3, 3, 3, 2], 1
         )
@@ -162,16 +189,11 @@ class Gripper(Body):
         )
         reach, carry = (torch.linalg.vector_norm(v, dim=1, keepdim=True) for v in (gap, offsets))
         detours = reach * (carry / 0.05).clamp(max=1)  # A cube at its goal needs no grasp.
-        return View(inputs, torch.zeros_like(reach, dtype=torch.long), detours)
+        return View(inputs, detours=detours)
 
-    @staticmethod
-    def is_lost(states: Array) -> Array:
+    def is_lost(self, states: Array) -> Array:
         """Say which cubes have fallen off the table."""
         return states[:, 5] < 0.35
-
-
-BODIES: dict[str, type[Body]] = {"ant": Ant, "strong-ant": StrongAnt, "gripper": Gripper}
-"""The bodies that a preset or a file may name."""
 
 
 class _SignedOrder(nn.Module):

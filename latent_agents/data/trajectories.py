@@ -1,5 +1,7 @@
 """Episodes on the training device, and the sampling of their rows and of hindsight goals."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,7 +13,38 @@ _HELD_OUT_SHARE = 0.05
 _FEWEST_TO_SPLIT = 10
 
 
-class Trajectories:
+class Hindsight(ABC):
+    """Draws rows of episodes, and later rows as their goals, online and offline alike.
+
+    An episode of T steps takes T + 1 rows in a run, of which the last has no action.
+    """
+
+    def __init__(self, generator: torch.Generator) -> None:
+        self.generator, self._device = generator, generator.device
+
+    @abstractmethod
+    def draw(self, count: int) -> Tensor:
+        """Return random rows that have an action."""
+
+    @abstractmethod
+    def last_of(self, rows: Tensor) -> Tensor:
+        """Return the last row of each row's episode."""
+
+    def below(self, limits: Tensor) -> Tensor:
+        """Return a uniform integer from 0 up to, but without, each limit."""
+        shares = torch.rand(
+            limits.shape, generator=self.generator, dtype=torch.float32, device=self._device
+        )
+        return (shares.double() * limits).long()
+
+    def later(self, rows: Tensor, most: int, at_least: int = 1) -> Tensor:
+        """Return a uniform later row of each row's episode, ``at_least`` to ``most`` steps on."""
+        last = self.last_of(rows)
+        choices = ((last - rows).clamp(max=most) - at_least + 1).clamp(min=1)
+        return torch.minimum(rows + at_least + self.below(choices), last)
+
+
+class Trajectories(Hindsight):
     """Where each row's episode begins and ends, and which episodes are held out.
 
     Args:
@@ -21,7 +54,7 @@ class Trajectories:
     """
 
     def __init__(self, lengths: Array, device: torch.device, rng: np.random.Generator) -> None:
-        self.generator, self._device = torch_generator(rng, device), device
+        super().__init__(torch_generator(rng, device))
         ends, rows = np.cumsum(lengths + 1) - 1, lengths + 1
         self.first, self.last = (
             torch.as_tensor(np.repeat(bounds, rows), device=device)
@@ -57,13 +90,6 @@ class Trajectories:
             torch.randint(len(rows), (count,), generator=self.generator, device=self._device)
         ]
 
-    def below(self, limits: Tensor) -> Tensor:
-        """Return a uniform integer from 0 up to, but without, each limit."""
-        shares = torch.rand(limits.shape, generator=self.generator, device=self._device)
-        return (shares.double() * limits).long()
-
-    def later(self, rows: Tensor, most: int, at_least: int = 1) -> Tensor:
-        """Return a uniform later row of each row's episode, ``at_least`` to ``most`` steps on."""
-        last = self.last[rows]
-        choices = ((last - rows).clamp(max=most) - at_least + 1).clamp(min=1)
-        return torch.minimum(rows + at_least + self.below(choices), last)
+    def last_of(self, rows: Tensor) -> Tensor:
+        """Return the last row of each row's episode."""
+        return self.last[rows]

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
-from latent_agents.networks.features import _FARTHEST_OFFSET, PRIOR_LEGS_PER_STRIDE, Features
+from latent_agents.networks.features import FARTHEST_OFFSET, PRIOR_LEGS_PER_STRIDE
 from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import mlp
+from latent_agents.networks.views import features_from
 
 
 class GoalDistance(nn.Module):
@@ -20,7 +21,7 @@ class GoalDistance(nn.Module):
 
     def __init__(self, features: dict[str, Any], hidden: Sequence[int] = (128, 128)) -> None:
         super().__init__()
-        self.features = Features(**features)
+        self.features = features_from(features)
         self.network = mlp(self.features.size, hidden, 1)
         self.settings = {"features": features, "hidden": list(hidden)}
 
@@ -45,7 +46,7 @@ class StateDistance(nn.Module):
         activation: str,
     ) -> None:
         super().__init__()
-        self.features = Features(**features)
+        self.features = features_from(features)
         self.actor = mlp(self.features.actor_size, actor, action_size, activation)
         self.critic = mlp(self.features.size + action_size, critic, 1, activation)
         self.settings = {
@@ -146,7 +147,7 @@ class Reachability(nn.Module):
     def _without_torch(self, starts: Array, offsets: Array, lengths: Array) -> Array:
         """Return what ``between_goals`` does. On a follower's few pairs, torch takes far longer."""
         (origin, frequencies, layers), size = self._weights, offsets.shape[-1]
-        shrink = _FARTHEST_OFFSET / np.maximum(lengths, _FARTHEST_OFFSET)
+        shrink = FARTHEST_OFFSET / np.maximum(lengths, FARTHEST_OFFSET)
         phases, count = ((starts - origin) @ frequencies).astype(np.float32), frequencies.shape[1]
         seen = np.empty((*offsets.shape[:-1], 1 + size + 2 * count), np.float32)
         seen[..., :1], seen[..., 1 : 1 + size] = lengths * shrink, offsets * shrink

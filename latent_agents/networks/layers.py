@@ -88,7 +88,7 @@ class Standardize(nn.Module):
         """Measure rows of ``values``. A column that never changes keeps its scale."""
         std, mean = torch.std_mean(values.double(), dim=0, correction=0)
         self.mean.copy_(mean)
-        self.std.copy_(torch.where(std > _rounding(values) * mean.abs(), std, 1.0))
+        self.std.copy_(torch.where(std > rounding(values) * mean.abs(), std, 1.0))
         return self
 
     def forward(self, values: Tensor) -> Tensor:
@@ -100,7 +100,7 @@ class Standardize(nn.Module):
         return values * self.std + self.mean
 
 
-def _rounding(values: Tensor) -> float:
+def rounding(values: Tensor) -> float:
     """Return the relative spread that rounding alone can give to a column of constants."""
     return 1e-13 if values.dtype == torch.float64 and (values.float() != values).any() else 2e-7
 

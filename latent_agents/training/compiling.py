@@ -13,8 +13,10 @@ Compile = bool | Literal["auto"]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 # An update's size is what autograd saves for it. Seconds on one laptop core, for each of those:
-_GAIN_PER_TENSOR, _GAIN_PER_NUMBER = 8e-6, 4e-10
-_COST, _COST_PER_TENSOR = 25.0, 0.3
+_GAIN_PER_TENSOR, _GAIN_PER_NUMBER = 1.2e-5, 4e-10
+_COST, _COST_PER_TENSOR = 25.0, 0.2
+# Torch's own random kernels are the faster ones on a CPU, and draw what an eager update would.
+_CPU_OPTIONS = {"cpp_wrapper": True, "fallback_random": True}
 
 
 def require_compile(value: object) -> None:
@@ -25,9 +27,9 @@ def require_compile(value: object) -> None:
 
 def compiled(function: FunctionT, device: torch.device) -> FunctionT:
     """Return the function compiled for fixed shapes. What torch cannot trace stays eager."""
-    option = "triton.cudagraphs" if device.type == "cuda" else "cpp_wrapper"
+    options = {"triton.cudagraphs": True} if device.type == "cuda" else _CPU_OPTIONS
     return torch.compile(  # type: ignore[return-value]
-        function, dynamic=False, isolate_recompiles=True, options={option: True}
+        function, dynamic=False, isolate_recompiles=True, options=dict(options)
     )
 
 

@@ -1,6 +1,7 @@
 """How L3P acts while it collects experience."""
 
 import numpy as np
+from torch import Tensor
 
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import GoalActor
@@ -25,6 +26,9 @@ class Behaviour:
     """Chooses actions in [-1, 1] for a batch of envs: random ones until ``inform`` is called.
 
     After that it aims at the task's goals, with noise. The actor is on the CPU.
+
+    Attributes:
+        on_task: Which envs' episodes set out for the task's own goal.
     """
 
     def __init__(
@@ -36,12 +40,9 @@ class Behaviour:
         rng: np.random.Generator,
     ) -> None:
         self._config, self._reached, self._rng = config, reached, rng
-        self._features = features = actor.features_extractor.features
-        self._see, self._decide, self._to_env = (
-            Inference(network)
-            for network in (features, lambda seen: actor.logits(seen).tanh(), features.to_env)
-        )
-        self._rows = np.arange(n_envs)
+        self._actor, self._features = actor, actor.features_extractor.features
+        self._act = Inference(self._noisy_actions)
+        self._rows, self.on_task = np.arange(n_envs), np.ones(n_envs, dtype=bool)
         self._shape = (n_envs, int(np.prod(actor.action_space.shape or ())))
         self._steps, self._informed = 0, False
 
@@ -60,10 +61,17 @@ class Behaviour:
             goals, noisy = self._aim(observation, self._rows[starting])
         else:
             goals, noisy = _task_goals(observation)
-        seen = self._see(observation["achieved_goal"], goals, state_of(observation))
-        actions, random = self._decide(seen), self._use_uniform | (not self._informed)
-        exploring = np.where(random, self._uniform, (actions + self._noise).clip(-1, 1))
-        return self._to_env(seen, np.where(noisy[:, None], exploring, actions).astype(np.float32))
+        random = (self._use_uniform | (not self._informed)) & noisy[:, None]
+        noise = np.where(random, self._uniform, self._noise * noisy[:, None]).astype(np.float32)
+        return self._act(observation["achieved_goal"], goals, state_of(observation), ~random, noise)
+
+    def _noisy_actions(
+        self, positions: Tensor, goals: Tensor, states: Tensor, weights: Tensor, noise: Tensor
+    ) -> Tensor:
+        """Add the noise in the actor's own frame. At weight 0 it is all of the action."""
+        features, frames = self._features.see(positions, goals, states)
+        actions = noise.addcmul_(weights, self._actor.logits(features).tanh_()).clamp_(-1, 1)
+        return self._features.to_env(actions, frames)
 
     def _aim(self, observation: Batch, starting: Array) -> tuple[Array, Array]:
         """Return each env's goal, and whether its action gets noise."""
@@ -87,7 +95,8 @@ class FrontierBehaviour(Behaviour):
         if len(starting):
             arrived[starting] = False
             explorer.restart(starting)
-            sent = starting[self._rng.random(len(starting)) < _TASK_GOAL_SHARE]
+            self.on_task[starting] = self._rng.random(len(starting)) < _TASK_GOAL_SHARE
+            sent = starting[self.on_task[starting]]
             explorer.send(sent, observation["desired_goal"][sent])
         return explorer.goals(observation, arrived), np.ones(len(self._rows), dtype=bool)
 

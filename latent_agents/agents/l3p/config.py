@@ -3,10 +3,11 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
+from latent_agents.envs.bodies import body_named
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
+from latent_agents.training.compiling import Compile, require_compile
 from latent_agents.training.presets import require_choices
-from latent_agents.training.update import Compile
 
 L3P_PLANNERS = PLANNER_PRESETS | {"default": PlannerConfig(straight_lookahead=2.0)}
 """The planners that an L3P model can fit. Its policy has practised no trip beyond two legs."""
@@ -17,7 +18,7 @@ class L3PConfig:
     """How L3P collects experience and learns from it."""
 
     n_envs: int = 16
-    """Copies to run, when given a plain env."""
+    """Copies to run, when given an id or a function that makes the env."""
     net_arch: tuple[int, ...] = (64, 64, 64)
     """Hidden layers of the actor and of the critic D."""
     activation: Literal["ReLU", "NormedReLU"] = "ReLU"
@@ -61,8 +62,8 @@ class L3PConfig:
     """The same before the tanh, which keeps the actor from saturating."""
     raw_inputs: bool = False
     """Give the networks unscaled states and goals, and no prior on distance."""
-    body: Literal["ant", "strong-ant", "gripper"] | None = None
-    """The robot whose own view the networks learn on, and whose accidents end an episode."""
+    body: str | None = None
+    """The name of a hand-written view and failure test: ant, strong-ant, gripper or your Body's."""
     stride: float | None = None
     """How far the achieved goal moves in a leg. By default it is measured from random actions."""
     exploration: Literal["frontier", "task", "paper"] = "frontier"
@@ -90,6 +91,9 @@ class L3PConfig:
         if self.buffer_size < max(self.learning_starts, 2 * self.n_envs):
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
         require_choices(self)
+        require_compile(self.compile)
+        if self.body is not None:
+            body_named(self.body)
         if self.raw_inputs and self.body:
             raise ValueError("raw_inputs leaves no place for a body's view. Pass body=None too.")
         if self.stride == 0 or self.cooldown > 1:

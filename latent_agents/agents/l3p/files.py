@@ -1,129 +1,87 @@
 """An L3P model as a model file, with or without what training needs to resume."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from itertools import chain
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Self
 
 from stable_baselines3.common.torch_layers import get_actor_critic_arch
-from torch import nn
 
 from latent_agents.agents.l3p.config import L3PConfig
+from latent_agents.arrays import Batch
+from latent_agents.envs.bodies import body_named
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
-from latent_agents.networks.layers import ACTIVATIONS, load_arrays, to_arrays
-from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage, require_writable
+from latent_agents.networks.layers import ACTIVATIONS
+from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage
 from latent_agents.training.presets import config_from_json
 
-if TYPE_CHECKING:
-    from latent_agents.agents.l3p.algorithm import L3P
-
-ModelT = TypeVar("ModelT", bound="L3P")
-
-_COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_total_timesteps")
+COUNTERS = ("num_timesteps", "n_updates", "episode_num", "total_timesteps", "run_began")
+_TRAINING = ("targets", "optimizers", "replay")
 
 
-def plain(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Return ``policy_kwargs``, or refuse now what a file could not hold later."""
-    unknown = policy_kwargs.keys() - {"net_arch", "activation_fn"}
-    if unknown or policy_kwargs.get("activation_fn", nn.ReLU) not in ACTIVATIONS.values():
-        raise ValueError(
-            "L3P's policy_kwargs may hold net_arch, and an activation_fn among "
-            f"{', '.join(ACTIVATIONS)}; got {policy_kwargs}."
-        )
-    return policy_kwargs
+@dataclass(frozen=True)
+class L3PState:
+    """All that is saved of a model.
 
+    Attributes:
+        net_arch: As in SB3's ``policy_kwargs``.
+        activation: A name in ``ACTIVATIONS``.
+        cadence: SB3's ``train_freq``, its unit, and ``gradient_steps``.
+        own_reached: Whether the user gave the test of arrival, which a file cannot hold.
+        counters: By the names in ``COUNTERS``.
+        training: The targets, optimizers and replay, in a checkpoint. Empty otherwise.
+    """
 
-def claim_checkpoint(model: "L3P", path: Path) -> None:
-    """Fail now if checkpoints cannot be written at ``path``, or would replace another's file."""
-    require_writable(path.parent)
-    if path.exists() and path.resolve() not in model._own_files:
-        raise FileExistsError(
-            f"{path} exists. To resume it, use L3P.load(path, env) and learn() with "
-            "reset_num_timesteps=False. To start afresh, choose another path."
-        )
-    model._own_files.add(path.resolve())
+    task: Task
+    config: L3PConfig
+    net_arch: list[int] | dict[str, list[int]]
+    activation: str
+    cadence: tuple[int, str, int]
+    seed: int
+    own_reached: bool
+    counters: dict[str, int]
+    weights: Batch
+    planner: LandmarkPlanner | None
+    training: dict[str, Batch]
 
+    def write(self, path: PathLike, *, half: bool = False) -> None:
+        """Replace the file at ``path``, with weights in fp16 if ``half``."""
+        plain = ("net_arch", "activation", "cadence", "seed", "own_reached")
+        settings = {name: getattr(self, name) for name in plain} | self.counters
+        sections = {"policy": Section(settings | {"config": asdict(self.config)}, self.weights)}
+        if self.planner is not None:
+            sections["landmarks"] = self.planner.to_section()
+        sections |= {name: Section({}, arrays) for name, arrays in self.training.items()}
+        ModelFile("L3P", self.task.to_json(), sections).write(path, half=half)
 
-def to_file(model: "L3P", *, with_training: bool) -> ModelFile:
-    """Return the model's content. Training state is only whole between two rounds."""
-    settings = {
-        "config": asdict(model.config),
-        "net_arch": model.policy.net_arch,
-        "activation": model.policy.activation_fn.__name__,
-        "train_freq": model.train_freq.frequency,  # type: ignore[union-attr]
-        "train_freq_unit": model.train_freq.unit.value,  # type: ignore[union-attr]
-        "gradient_steps": model.gradient_steps,
-        "seed": int(model.seed or 0),
-        **{name.lstrip("_"): getattr(model, name) for name in _COUNTERS},
-    }
-    sections = {"policy": Section(settings, to_arrays(_online(model)))}
-    if model._planner is not None:
-        sections["landmarks"] = model._planner.to_section()
-    if with_training:
-        sections["targets"] = Section({}, to_arrays(_targets(model)))
-        sections["optimizers"] = Section(
-            {"run_began": model._run_began}, model.learner.state_arrays()
-        )
-        sections["replay"] = Section({}, model.replay_buffer.state_arrays())
-    return ModelFile("L3P", model.task.to_json(), sections)
-
-
-def from_file(cls: type[ModelT], path: PathLike, env: Any, **kwargs: Any) -> ModelT:
-    """Rebuild a model. With an env, a checkpoint's replay and optimisers are restored too."""
-    file = ModelFile.read(path, kind="L3P")
-    with refusing_damage(path):
-        task, policy = Task.from_json(file.task), file.section("policy")
-        settings = policy.settings
-        saved = {
-            "preset": config_from_json(L3PConfig, settings["config"]),
-            "policy_kwargs": {
-                "net_arch": settings["net_arch"],
-                "activation_fn": ACTIVATIONS[settings["activation"]],
-            },
-            "seed": settings["seed"],
-        }
-        # A few bytes of settings must not be able to ask for more memory than the file fills.
-        widths = [*chain(*get_actor_critic_arch(settings["net_arch"]))]
-        if sum(widths) + max(widths, default=0) ** 2 > 100 * sum(
-            a.size for a in policy.arrays.values()
-        ):
-            raise ValueError("its networks are far larger than its weights")
-    model = cls("MultiInputPolicy", task if env is None else env, **{**saved, **kwargs})
-    if env is not None:
-        task.check_matches(model.task, "This model")
-    same_batch = model.n_envs == saved["preset"].n_envs
-    resuming = env is not None and "replay" in file.sections
-    if resuming and not same_batch:
-        raise ValueError(
-            f"This checkpoint was taken with {saved['preset'].n_envs} envs, and cannot resume "
-            f"with {model.n_envs}. Give the env in the same form as at first."
-        )
-    with refusing_damage(path):
-        load_arrays(_online(model), policy.arrays)
-        load_arrays(_targets(model), file.sections["targets"].arrays if resuming else policy.arrays)
-        for name in _COUNTERS:
-            setattr(model, name, int(settings[name.lstrip("_")]))
-        if same_batch and not kwargs.keys() & {"train_freq", "gradient_steps", "steps_per_update"}:
-            model.train_freq = settings["train_freq"], settings["train_freq_unit"]
-            model.gradient_steps = settings["gradient_steps"]
-            model._convert_train_freq()
-        if "landmarks" in file.sections:
-            model._planner = LandmarkPlanner.from_section(file.sections["landmarks"], task)
-        if resuming:
-            model._run_began = int(file.sections["optimizers"].settings["run_began"])
-            model.learner.load_state_arrays(file.sections["optimizers"].arrays)
-            model.replay_buffer.load_state_arrays(file.sections["replay"].arrays)
-    model._own_files.add(Path(path).resolve())
-    return model
-
-
-def _online(model: "L3P") -> nn.Module:
-    policy = model.policy
-    parts = {"features": policy.features, "actor": policy.actor.mu, "critic": policy.critic.qf0}
-    return nn.ModuleDict({**parts, **dict(model.networks.named_children())})  # type: ignore[dict-item]
-
-
-def _targets(model: "L3P") -> nn.Module:
-    policy = model.policy
-    return nn.ModuleDict({"actor": policy.actor_target.mu, "critic": policy.critic_target.qf0})  # type: ignore[dict-item]
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """Read a path or the name of a shipped model."""
+        file = ModelFile.read(path, kind="L3P")
+        policy, sections = file.section("policy"), file.sections
+        with refusing_damage(path):
+            settings, task = policy.settings, Task.from_json(file.task)
+            body = str(settings["config"]["body"] or "")
+        if body:
+            body_named(body)  # A class that is missing here is no damage to the file.
+        with refusing_damage(path):
+            # A few bytes of settings must not be able to ask for more memory than the file fills.
+            widths = [*chain(*get_actor_critic_arch(settings["net_arch"]))]
+            stored = sum(array.size for array in policy.arrays.values())
+            if sum(widths) + max(widths, default=0) ** 2 > 100 * stored:
+                raise ValueError("its networks are far larger than its weights")
+            frequency, unit, gradient_steps = settings["cadence"]
+            landmarks = sections.get("landmarks")
+            return cls(
+                task,
+                config_from_json(L3PConfig, settings["config"]),
+                settings["net_arch"],
+                ACTIVATIONS[settings["activation"]].__name__,
+                (int(frequency), str(unit), int(gradient_steps)),
+                int(settings["seed"]),
+                bool(settings["own_reached"]),
+                {name: int(settings[name]) for name in COUNTERS},
+                policy.arrays,
+                LandmarkPlanner.from_section(landmarks, task) if landmarks else None,
+                {name: sections[name].arrays for name in _TRAINING if "replay" in sections},
+            )

@@ -1,6 +1,7 @@
 """L3P's four losses: the critic D, the actor, the goal distance V and the auto-encoder."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,14 +10,15 @@ from torch import Tensor, nn
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
-from latent_agents.arrays import Array, state_of
-from latent_agents.landmarks.places.tracks import VISITED_SAMPLE
+from latent_agents.arrays import Batch, state_of
 from latent_agents.networks.autoencoder import AutoEncoder
 from latent_agents.networks.distances import GoalDistance
 from latent_agents.networks.features import measure_stride
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 
 _LONGEST_LEGS = 4  # Q is flat beyond this, so larger values of D are noise.
+_MEASURED_STEPS = 20_000
+_DRAWN_AT_ONCE = 4096  # Steps. Drawing costs little more for these than for one batch.
 
 
 class LandmarkNetworks(nn.Module):
@@ -24,18 +26,19 @@ class LandmarkNetworks(nn.Module):
 
     def __init__(self, policy: L3PPolicy) -> None:
         super().__init__()
-        features = {**policy.features.settings, "state_size": 0, "body": None}
-        hidden: Any = policy.critic_kwargs["net_arch"]
+        features = policy.features.settings | {"state_size": 0, "body": None}
+        hidden = policy.critic_kwargs["net_arch"]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
-        self.autoencoder = AutoEncoder(policy.features.settings["goal_size"])
+        self.autoencoder = AutoEncoder(policy.features.goal_size)
 
 
-class _PolicyBatch(NamedTuple):
-    before: Tensor
+class _Steps(NamedTuple):
+    before: Tensor  # The features.
     after: Tensor
     actions: Tensor
     reached: Tensor
     failed: Tensor
+    points: Tensor  # The position, the goal and the next position: (batch, 3, goal_size).
 
 
 class _LandmarkBatch(NamedTuple):
@@ -57,19 +60,19 @@ class Learner:
     ) -> None:
         self._policy, self._networks, self._replay, self._config = policy, networks, replay, config
         self.batch_size = config.batch_size
-        self.generator = torch.Generator(policy.device)
+        self._batches, generator = self._drawn(), torch.Generator(policy.device)
         online = [*policy.actor.parameters(), *policy.critic.parameters()]
         targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
         # bf16 cannot tell raw coordinates from those of the next step.
         precision = "fp32" if config.raw_inputs and config.precision == "auto" else config.precision
         # Learning rates are factors here: ``start_updates`` is told the rate.
         self.policy_step = UpdateStep(
-            self._policy_batch,
+            lambda: next(self._batches),
             {
                 "critic": Objective(self._critic_loss, policy.critic.q_networks[0], 1.0),
                 "actor": Objective(self._actor_loss, policy.actor.mu, 1.0),
             },
-            self.generator,
+            generator,
             after=lambda: move_towards(targets, online, config.tau),
             precision=precision,
             compile=config.compile,
@@ -80,16 +83,17 @@ class Learner:
                 "distance": Objective(self._distance_loss, networks.distance, 1.0),
                 "autoencoder": Objective(self._latent_loss, networks.autoencoder, 1.5),
             },
-            self.generator,
+            generator,
             precision=precision,
         )
 
-    def measure_units(self, rng: np.random.Generator) -> None:
+    def measure_units(self) -> None:
         """Scale every network's inputs by what replay holds, unless weights were loaded."""
-        seen, features = self._replay.visited(VISITED_SAMPLE, rng), self._policy.features
-        before, after = self._replay.moves(VISITED_SAMPLE, features.leg_steps, rng)
+        features = self._policy.features
+        seen, later = self._replay.moves(_MEASURED_STEPS, features.leg_steps)
         goals = seen["achieved_goal"]
-        stride = measure_stride(after - before, np.concatenate([goals, seen["desired_goal"]]))
+        all_goals = np.concatenate([goals, seen["desired_goal"]])
+        stride = measure_stride(later["achieved_goal"] - goals, all_goals)
         if self._config.stride is not None:
             stride[:] = self._config.stride
         if (features.strides.std == 1).all() and not features.strides.mean.any():
@@ -97,6 +101,16 @@ class Learner:
         self._networks.distance.features.strides.load_state_dict(features.strides.state_dict())
         if not features.raw:
             self._networks.autoencoder.units.load_state_dict(features.strides.state_dict())
+
+    def seed(self, seed: int) -> None:
+        """Make all later batches depend on this seed and on replay alone."""
+        self._replay.recording.generator.manual_seed(seed)
+        self._batches = self._drawn()
+
+    def plan(self, updates: int) -> None:
+        """Say how many updates the whole run makes, which decides whether they are compiled."""
+        self.policy_step.plan(updates)
+        self.landmark_step.plan(updates // self._config.updates_per_landmark_update)
 
     def start_updates(self, done: int, updates: int, learning_rate: float) -> None:
         """Start ``updates`` more updates after ``done``."""
@@ -110,23 +124,37 @@ class Learner:
         """Wait for them, and return the mean losses."""
         return self.policy_step.finish() | self.landmark_step.finish()
 
-    def state_arrays(self) -> dict[str, Array]:
+    def state_arrays(self) -> Batch:
         """Return the optimisers' state, for a checkpoint."""
         return self.policy_step.state_arrays() | self.landmark_step.state_arrays()
 
-    def load_state_arrays(self, arrays: dict[str, Array]) -> None:
+    def load_state_arrays(self, arrays: Batch) -> None:
         """Restore ``state_arrays``."""
         self.policy_step.load_state_arrays(arrays)
         self.landmark_step.load_state_arrays(arrays)
 
-    def _policy_batch(self) -> _PolicyBatch:
-        features = self._policy.features
-        drawn = self._replay.draw(self.batch_size, features.strides.std, self.generator)
-        before, after = features(drawn.positions, drawn.goals.expand(2, -1, -1), drawn.states)
-        actions = features.from_env(before, drawn.actions)
-        return _PolicyBatch(before, after, actions, drawn.reached, drawn.failed)
+    def _drawn(self) -> Iterator[_Steps]:
+        """Yield batches for ever, drawing several at a time."""
+        features, size = self._policy.features, self.batch_size
+        while True:
+            stride = features.strides.std.numpy(force=True)
+            drawn = self._replay.draw(max(1, _DRAWN_AT_ONCE // size), size, stride)
+            sides = drawn.before, drawn.after
+            points = [
+                sides[0]["achieved_goal"],
+                sides[0]["desired_goal"],
+                sides[1]["achieved_goal"],
+            ]
+            arrays = *map(state_of, sides), np.stack(points, 1), *drawn[2:]
+            states, next_states, at, actions, reached, failed = (
+                torch.as_tensor(array, device=self._policy.device) for array in arrays
+            )
+            before, frames = features.see(at[:, 0], at[:, 1], states)
+            after = features(at[:, 2], at[:, 1], next_states)
+            columns = before, after, features.from_env(actions, frames), reached, failed, at
+            yield from map(_Steps, *(column.split(size) for column in columns))
 
-    def _critic_loss(self, batch: _PolicyBatch) -> Tensor:
+    def _critic_loss(self, batch: _Steps) -> Tensor:
         policy, gamma = self._policy, self._policy.critic.gamma
         with torch.no_grad():
             actions = policy.actor_target.logits(batch.after).tanh()
@@ -136,7 +164,7 @@ class Learner:
             target = (gamma * onward + batch.reached - 1).clamp_(worst, 0)
         return nn.functional.mse_loss(policy.critic.value(batch.before, batch.actions), target)
 
-    def _actor_loss(self, batch: _PolicyBatch) -> Tensor:
+    def _actor_loss(self, batch: _Steps) -> Tensor:
         logits = self._policy.actor.logits(batch.before)
         actions = logits.tanh()
         loss = -self._policy.critic.value(batch.before, actions).mean()
@@ -147,17 +175,13 @@ class Learner:
         return loss
 
     def _landmark_batch(self) -> _LandmarkBatch:
-        features, distance = self._policy.features, self._networks.distance
-        drawn = self._replay.draw(self.batch_size, features.strides.std, self.generator)
-        before = features(drawn.positions[0], drawn.goals, drawn.states[0])
-        steps = self._policy.critic.steps(before, features.from_env(before, drawn.actions))
+        batch, distance = next(self._batches), self._networks.distance
+        steps = self._policy.critic.steps(batch.before, batch.actions)
         if not self._config.raw_inputs:
-            steps.clamp_(0, _LONGEST_LEGS * features.leg_steps)
-        pairs = torch.stack([drawn.positions[0], drawn.goals])
-        pair_steps = distance(pairs, pairs.flip(0)).mean(0)
-        return _LandmarkBatch(
-            pairs, distance.features(drawn.positions[1], drawn.goals), steps, pair_steps
-        )
+            steps.clamp_(0, _LONGEST_LEGS * distance.features.leg_steps)
+        points = batch.points.transpose(0, 1).contiguous()
+        pairs, features = points[:2], distance.features(points[2], points[1])
+        return _LandmarkBatch(pairs, features, steps, distance(pairs, pairs.flip(0)).mean(0))
 
     def _distance_loss(self, batch: _LandmarkBatch) -> Tensor:
         estimate = self._networks.distance.from_features(batch.features)

@@ -7,13 +7,15 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.td3.policies import Actor, MultiInputPolicy
 from torch import Tensor
 
 from latent_agents.arrays import state_keys
 from latent_agents.networks.distances import StateDistance
-from latent_agents.networks.features import Features
+from latent_agents.networks.features import Features, Seen
 from latent_agents.networks.layers import from_arrays, to_arrays
+from latent_agents.networks.views import features_from
 
 
 def steps_to_value(steps: Tensor, gamma: float) -> Tensor:
@@ -24,18 +26,24 @@ def steps_to_value(steps: Tensor, gamma: float) -> Tensor:
 class GoalExtractor(BaseFeaturesExtractor):
     """``Features`` of a dict observation."""
 
-    def __init__(self, observation_space: spaces.Dict, **settings: Any) -> None:
+    def __init__(self, observation_space: spaces.Dict, **settings: int | str | None) -> None:
         keys = state_keys(observation_space.keys())
         state_size = sum(spaces.flatdim(observation_space[key]) for key in keys)
         goal_size = spaces.flatdim(observation_space["desired_goal"])
-        features = Features(state_size, goal_size, **settings)
+        features = features_from({"state_size": state_size, "goal_size": goal_size, **settings})
         super().__init__(observation_space, features.size)
         self.features, self._keys = features, keys
 
-    def forward(self, observation: dict[str, Tensor]) -> Tensor:
+    def forward(self, observation: PyTorchObs) -> Tensor:
         """Return the features, shape ``(batch, features_dim)``."""
-        states = torch.cat([observation[key].flatten(1) for key in self._keys], 1)
-        return self.features(observation["achieved_goal"], observation["desired_goal"], states)
+        return self.see(observation).features
+
+    def see(self, observation: PyTorchObs) -> Seen:
+        """Read a batch as it is. SB3's own preprocessing would round it before it is centred."""
+        assert isinstance(observation, dict)
+        goals = observation["achieved_goal"].double(), observation["desired_goal"].double()
+        states = [observation[key].reshape(len(goals[0]), -1) for key in self._keys]
+        return self.features.see(*goals, torch.cat(states, 1))
 
 
 class GoalActor(Actor):
@@ -50,10 +58,10 @@ class GoalActor(Actor):
             values = layer(values)
         return values.float()
 
-    def forward(self, obs: Any) -> Tensor:
+    def forward(self, obs: PyTorchObs) -> Tensor:
         """Return the env's actions, scaled to [-1, 1]."""
-        features = self.extract_features(obs, self.features_extractor)
-        return self.features_extractor.features.to_env(features, self.logits(features).tanh())
+        features, frames = self.features_extractor.see(obs)
+        return self.features_extractor.features.to_env(self.logits(features).tanh(), frames)
 
 
 class StepCritic(ContinuousCritic):
@@ -74,13 +82,13 @@ class StepCritic(ContinuousCritic):
         """Return Q, shape ``(batch,)``."""
         return steps_to_value(self.steps(features, actions), self.gamma)
 
-    def q1_forward(self, obs: Any, actions: Tensor) -> Tensor:
+    def q1_forward(self, obs: PyTorchObs, actions: Tensor) -> Tensor:
         """Return Q for observations, shape ``(batch, 1)``."""
-        features = self.extract_features(obs, self.features_extractor)
-        actions = self.features_extractor.features.from_env(features, actions)
+        features, frames = self.features_extractor.see(obs)
+        actions = self.features_extractor.features.from_env(actions, frames)
         return self.value(features, actions)[:, None]
 
-    def forward(self, obs: Any, actions: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, obs: PyTorchObs, actions: Tensor) -> tuple[Tensor, ...]:
         """Return Q as SB3's tuple of critics."""
         return (self.q1_forward(obs, actions),)
 
