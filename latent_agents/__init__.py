@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from latent_agents.bridge.planner import BridgePlanner as BridgePlanner
     from latent_agents.data.collect import collect as collect
     from latent_agents.data.episodes import Episodes as Episodes
+    from latent_agents.envs.bodies import Body as Body
     from latent_agents.evaluation import evaluate as evaluate
     from latent_agents.landmarks.config import PlannerConfig as PlannerConfig
     from latent_agents.landmarks.planner import LandmarkPlanner as LandmarkPlanner
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 __version__ = version("latent-agents")
 
 _HOMES = {
+    "Body": "envs.bodies",
     "BridgeConfig": "bridge.config",
     "BridgePlanner": "bridge.planner",
     "CLaP": "agents.clap.algorithm",

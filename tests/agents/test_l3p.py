@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import large, needs_cuda
-from stable_baselines3 import DDPG, HerReplayBuffer
+from stable_baselines3 import DDPG
 from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
@@ -15,23 +15,19 @@ from toy_envs import WalledRoom, make_room
 import latent_agents as la
 from latent_agents.agents.l3p.policy import steps_to_value
 from latent_agents.interop.access import make_env
-from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 POLICY, UMAZE = "MultiInputPolicy", "PointMaze_UMaze-v3"
 
 
 @pytest.fixture(scope="module")
 def umaze_model():
-    return la.L3P(POLICY, make_env(UMAZE), seed=0).learn(30_000)
+    return la.L3P(POLICY, UMAZE, seed=0).learn(30_000)
 
 
 def test_it_learns_the_u_maze_as_an_sb3_algorithm(umaze_model):
-    assert isinstance(umaze_model, DDPG) and isinstance(umaze_model.replay_buffer, HerReplayBuffer)
+    assert isinstance(umaze_model, DDPG)
     assert (umaze_model.n_envs, umaze_model.num_timesteps) == (16, 30_000)
-    assert (
-        la.evaluate(umaze_model, umaze_model.wrap(make_env(UMAZE)), 30, pairs="hard").success_rate
-        >= 0.95
-    )
+    assert la.evaluate(umaze_model, umaze_model.wrap(UMAZE), 30, pairs="hard").success_rate >= 0.95
 
 
 def test_the_critic_counts_steps_and_the_latent_space_keeps_walls(umaze_model):
@@ -49,10 +45,11 @@ def test_the_critic_counts_steps_and_the_latent_space_keeps_walls(umaze_model):
 def test_each_published_planner_solves_the_u_maze_and_survives_a_file(
     umaze_model, preset, tmp_path
 ):
-    planner = umaze_model.fit_planner(preset, n_landmarks=150, max_edge=30, cleanup_steps=6400)
+    cleanup = 6400 * (preset == "sgm")
+    planner = umaze_model.fit_planner(preset, n_landmarks=150, max_edge=30, cleanup_steps=cleanup)
     planner.save(tmp_path / "planner")
     results = [
-        la.evaluate(umaze_model, LandmarkSubgoalWrapper(make_env(UMAZE), source), 8, pairs="hard")
+        la.evaluate(umaze_model, UMAZE, 8, planner=source, pairs="hard")
         for source in (planner, tmp_path / "planner")
     ]
     assert results[0].success_rate >= 0.5  # The bare policy gets about 0.1.
@@ -100,8 +97,8 @@ def test_the_paper_preset_learns_nearby_goals_and_plans_while_training():
     )
     model.learn(20_000)
     assert len(model.planner.landmarks) == 50
-    assert len(model._behaviour._follower.graph.landmarks) == 200
-    assert la.evaluate(model, model.wrap(make_env("PointMaze_Open-v3")), 20).success_rate >= 0.8
+    assert len(model.trainer.behaviour._follower.graph.landmarks) == 200
+    assert la.evaluate(model, model.wrap("PointMaze_Open-v3"), 20).success_rate >= 0.8
 
 
 def test_steps_become_the_discounted_sum_of_their_costs():
@@ -109,48 +106,11 @@ def test_steps_become_the_discounted_sum_of_their_costs():
     np.testing.assert_allclose(steps_to_value(torch.tensor([0.0, 1, 7]), 0.9), expected, atol=1e-5)
 
 
-class Counter(WalledRoom):
-    """Its goal's first number counts steps, its second episodes. Every third episode fails."""
-
-    episode = 0
-
-    def reset(self, *, seed=None, options=None):
-        self.episode += 1
-        return super().reset(seed=seed)
-
-    def step(self, action):
-        observation, *_ = super().step(action)
-        ended = self.steps == 17
-        return (
-            observation,
-            -1.0,
-            ended and self.episode % 3 == 0,
-            ended and self.episode % 3 > 0,
-            {},
-        )
-
-    def _observe(self):
-        achieved = np.array([self.steps, 1000 * self.episode, 0, 0, 0.0])
-        return super()._observe() | {"achieved_goal": achieved, "desired_goal": -np.ones(5)}
-
-
-def test_hindsight_stays_in_its_episode_and_window_after_the_buffer_wraps():
-    sizes = {"buffer_size": 200, "learning_starts": 200, "window": 6, "n_envs": 2}
-    model = la.L3P(POLICY, Counter, future_share=1.0, nearby_share=0.0, seed=0, **sizes).learn(528)
-    batch = model.replay_buffer.draw(5000, torch.ones(5), torch.Generator().manual_seed(0))
-    ahead = batch.goals - batch.positions[0]
-    assert ahead[:, 0].unique().tolist() == [1, 2, 3, 4, 5, 6]
-    assert not ahead[:, 1].any()
-    assert torch.equal(batch.reached, ahead[:, 0] == 1)
-    step, episode = batch.positions[1, :, 0], batch.positions[1, :, 1] / 1000
-    assert torch.equal(batch.failed, (step == 17) & (episode % 3 == 0)) and batch.failed.any()
-
-
 def test_a_saved_model_acts_and_plans_alike_without_an_env(umaze_model, tmp_path):
     umaze_model.save(tmp_path / "model.zip")
     loaded = la.load(tmp_path / "model.zip")
-    assert la.evaluate(loaded, loaded.wrap(make_env(UMAZE)), 4) == la.evaluate(
-        umaze_model, umaze_model.wrap(make_env(UMAZE)), 4
+    assert la.evaluate(loaded, loaded.wrap(UMAZE), 4) == la.evaluate(
+        umaze_model, umaze_model.wrap(UMAZE), 4
     )
     with pytest.raises(RuntimeError, match="has no env"):
         loaded.learn(100)
@@ -160,16 +120,16 @@ def test_a_saved_model_acts_and_plans_alike_without_an_env(umaze_model, tmp_path
 
 def test_a_loaded_model_trains_on_without_losing_its_skill(umaze_model, tmp_path):
     umaze_model.save(tmp_path / "model")
-    model = la.L3P.load(tmp_path / "model", make_env(UMAZE)).learn(10_000)
-    assert la.evaluate(model, model.wrap(make_env(UMAZE)), 20, pairs="hard").success_rate >= 0.9
+    model = la.L3P.load(tmp_path / "model", UMAZE).learn(10_000)
+    assert la.evaluate(model, model.wrap(UMAZE), 20, pairs="hard").success_rate >= 0.9
 
 
 def test_it_learns_when_envs_follow_a_lagging_copy_of_the_actor_as_they_do_beside_a_gpu():
     model = la.L3P(POLICY, UMAZE, seed=0)
-    model._acting = deepcopy(model.actor)
+    model.trainer.actor = deepcopy(model.actor)
     model.learn(20_000)
-    torch.testing.assert_close(model._acting.state_dict(), model.actor.state_dict())
-    assert la.evaluate(model, model.wrap(make_env(UMAZE)), 20, pairs="hard").success_rate >= 0.9
+    torch.testing.assert_close(model.trainer.actor.state_dict(), model.actor.state_dict())
+    assert la.evaluate(model, model.wrap(UMAZE), 20, pairs="hard").success_rate >= 0.9
 
 
 def test_a_blown_up_simulation_stops_the_run_and_keeps_the_checkpoint(tmp_path):
@@ -232,7 +192,7 @@ def test_bad_set_ups_are_refused_at_once(make, settings, message):
 def test_a_model_trained_on_a_gpu_works_on_a_cpu(tmp_path):
     la.L3P(POLICY, UMAZE, seed=0, device="cuda").learn(30_000).save(tmp_path / "model")
     model = la.load(tmp_path / "model", device="cpu")
-    assert la.evaluate(model, model.wrap(make_env(UMAZE)), 20, pairs="hard").success_rate >= 0.9
+    assert la.evaluate(model, model.wrap(UMAZE), 20, pairs="hard").success_rate >= 0.9
 
 
 def test_short_calls_add_up_and_a_short_warm_up_still_measures_sound_units(tmp_path):

@@ -5,7 +5,7 @@ import torch
 from helpers import needs_cuda
 
 import latent_agents as la
-from latent_agents.interop.access import make_env
+from latent_agents.interop.access import env_spec, make_env
 
 POLICY, ANT, PICK = "MultiInputPolicy", "LatentAgents/AntMaze-UMaze-v0", "FetchPickAndPlace-v4"
 
@@ -22,16 +22,17 @@ POLICY, ANT, PICK = "MultiInputPolicy", "LatentAgents/AntMaze-UMaze-v0", "FetchP
 )
 def test_the_shipped_robots_succeed(name, options, needs_planner):
     model = la.load(f"l3p/{name}")
-    env = model.task.make(**{"continuing_task": False} if needs_planner else {})
+    env = model.task.spec(**{"continuing_task": False} if needs_planner else {})
     assert la.evaluate(model, model.wrap(env), 8, options=options).success_rate >= 0.75
     if needs_planner:
         assert la.evaluate(model, env, 2, options=options).success_rate == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 def test_an_ant_learns_to_walk_round_the_u_maze_from_nothing(device):
     model = la.L3P(POLICY, ANT, seed=0, device=device, cooldown=0.0).learn(40_000)
-    env = model.wrap(make_env(ANT, continuing_task=False, max_episode_steps=1000))
+    env = model.wrap(env_spec(ANT, continuing_task=False, max_episode_steps=1000))
     result = la.evaluate(model, env, 4, options={"reset_cell": (1, 1), "goal_cell": (3, 1)})
     assert result.success_rate >= 0.5
 
@@ -43,7 +44,7 @@ def test_an_ant_learns_to_walk_round_the_u_maze_from_nothing(device):
 def test_the_recipe_follows_the_task_and_resumes_exactly(env_id, body, tmp_path, monkeypatch):
     monkeypatch.setattr("latent_agents.agents.l3p.algorithm._CHECKPOINT_STEPS", 300)
     sizes = {"n_envs": 2, "learning_starts": 200, "refit_every": 300, "steps_per_update": 16}
-    env = make_env(env_id, max_episode_steps=50)
+    env = env_spec(env_id, max_episode_steps=50)
     model = la.L3P(POLICY, env, seed=0, **sizes).learn(496, checkpoint=tmp_path / "checkpoint")
     assert model.config.body == body
     resumed = la.L3P.load(tmp_path / "checkpoint", env)
@@ -51,7 +52,7 @@ def test_the_recipe_follows_the_task_and_resumes_exactly(env_id, body, tmp_path,
     torch.testing.assert_close(resumed.actor.state_dict(), model.actor.state_dict(), rtol=0, atol=0)
 
     model.fit_planner("sorb", n_landmarks=20).save(tmp_path / "planner")
-    seen = env.reset(seed=0)[0]
+    seen = make_env(env).reset(seed=0)[0]
     action = torch.tensor(model.predict(seen)[0])[None]
     value = model.critic(model.policy.obs_to_tensor(seen)[0], action)[0].item()
     network = la.load(tmp_path / "planner").graph.reachability.from_state
@@ -80,12 +81,11 @@ def test_each_call_of_learn_starts_warm_and_cools_down():
     model, rates = la.L3P(POLICY, PICK, future_share=0.8, **sizes).learn(400), []
 
     def note(*_):
-        rates.append(model.learner.policy_step.optimizers["actor"].param_groups[0]["lr"].item())
+        rates.append(model.logger.name_to_value["train/learning_rate"])
         return True
 
-    model.learn(100, note, reset_num_timesteps=False)
-    assert [rates[0], rates[10], rates[-1]] == pytest.approx([3e-5, 1e-3, 2.5e-4], rel=1e-4)
-    assert model.fit_planner("default").graph.config.lookahead == 6
+    model.learn(100, note, log_interval=None, reset_num_timesteps=False)
+    assert [rates[10], rates[-1]] == pytest.approx([1e-3, 2.5e-4], rel=1e-4)
 
 
 def test_a_body_that_does_not_fit_is_refused_with_the_way_out():

@@ -74,10 +74,10 @@ def test_a_grippers_detour_is_its_way_to_a_cube_that_is_not_yet_placed():
 )
 def test_an_accident_ends_that_episode_alone_and_the_next_begins(env_id, body, joint, pose):
     inner = DummyVecEnv([lambda: make_env(env_id)] * 2)
-    envs = VecAccidents(inner, body.is_lost)
+    envs = VecAccidents(inner, body().is_lost)
     envs.reset()
     inner.envs[1].unwrapped.data.joint(joint).qpos[:] = pose
     seen, _, dones, infos = envs.step(np.zeros((2, body.action_size)))
     assert dones.tolist() == [False, True] and not infos[1]["TimeLimit.truncated"]
-    assert body.is_lost(infos[1]["terminal_observation"]["observation"][None])
-    assert not body.is_lost(seen["observation"]).any()
+    assert body().is_lost(infos[1]["terminal_observation"]["observation"][None])
+    assert not body().is_lost(seen["observation"]).any()

@@ -1,6 +1,5 @@
 """L3P's four losses: the critic D, the actor, the goal distance V and the auto-encoder."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -59,15 +58,15 @@ class Learner:
         config: L3PConfig,
     ) -> None:
         self._policy, self._networks, self._replay, self._config = policy, networks, replay, config
-        self.batch_size = config.batch_size
-        self._batches, generator = self._drawn(), torch.Generator(policy.device)
+        self._batches: list[_Steps] = []
+        generator = torch.Generator(policy.device)
         online = [*policy.actor.parameters(), *policy.critic.parameters()]
         targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
         # bf16 cannot tell raw coordinates from those of the next step.
         precision = "fp32" if config.raw_inputs and config.precision == "auto" else config.precision
         # Learning rates are factors here: ``start_updates`` is told the rate.
         self.policy_step = UpdateStep(
-            lambda: next(self._batches),
+            self._next_batch,
             {
                 "critic": Objective(self._critic_loss, policy.critic.q_networks[0], 1.0),
                 "actor": Objective(self._actor_loss, policy.actor.mu, 1.0),
@@ -105,7 +104,7 @@ class Learner:
     def seed(self, seed: int) -> None:
         """Make all later batches depend on this seed and on replay alone."""
         self._replay.recording.generator.manual_seed(seed)
-        self._batches = self._drawn()
+        self._batches = []
 
     def plan(self, updates: int) -> None:
         """Say how many updates the whole run makes, which decides whether they are compiled."""
@@ -133,26 +132,23 @@ class Learner:
         self.policy_step.load_state_arrays(arrays)
         self.landmark_step.load_state_arrays(arrays)
 
-    def _drawn(self) -> Iterator[_Steps]:
-        """Yield batches for ever, drawing several at a time."""
-        features, size = self._policy.features, self.batch_size
-        while True:
-            stride = features.strides.std.numpy(force=True)
-            drawn = self._replay.draw(max(1, _DRAWN_AT_ONCE // size), size, stride)
-            sides = drawn.before, drawn.after
-            points = [
-                sides[0]["achieved_goal"],
-                sides[0]["desired_goal"],
-                sides[1]["achieved_goal"],
-            ]
-            arrays = *map(state_of, sides), np.stack(points, 1), *drawn[2:]
-            states, next_states, at, actions, reached, failed = (
-                torch.as_tensor(array, device=self._policy.device) for array in arrays
-            )
-            before, frames = features.see(at[:, 0], at[:, 1], states)
-            after = features(at[:, 2], at[:, 1], next_states)
-            columns = before, after, features.from_env(actions, frames), reached, failed, at
-            yield from map(_Steps, *(column.split(size) for column in columns))
+    def _next_batch(self) -> _Steps:
+        self._batches = self._batches or self._drawn()
+        return self._batches.pop()
+
+    def _drawn(self) -> list[_Steps]:
+        features, size = self._policy.features, int(self._config.batch_size)
+        stride = features.strides.std.numpy(force=True)
+        start, end, *rest = self._replay.draw(max(1, _DRAWN_AT_ONCE // size), size, stride)
+        points = np.stack([start["achieved_goal"], start["desired_goal"], end["achieved_goal"]], 1)
+        at, states, next_states, actions, reached, failed = (
+            torch.as_tensor(array, device=self._policy.device)
+            for array in (points, state_of(start), state_of(end), *rest)
+        )
+        before, frames = features.see(at[:, 0], at[:, 1], states)
+        after = features(at[:, 2], at[:, 1], next_states)
+        columns = before, after, features.from_env(actions, frames), reached, failed, at
+        return [*map(_Steps, *(column.split(size) for column in columns))]
 
     def _critic_loss(self, batch: _Steps) -> Tensor:
         policy, gamma = self._policy, self._policy.critic.gamma
@@ -175,7 +171,7 @@ class Learner:
         return loss
 
     def _landmark_batch(self) -> _LandmarkBatch:
-        batch, distance = next(self._batches), self._networks.distance
+        batch, distance = self._next_batch(), self._networks.distance
         steps = self._policy.critic.steps(batch.before, batch.actions)
         if not self._config.raw_inputs:
             steps.clamp_(0, _LONGEST_LEGS * distance.features.leg_steps)

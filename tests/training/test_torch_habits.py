@@ -100,7 +100,7 @@ def test_a_setting_is_changed_by_loading_and_never_ignored(tmp_path):
     model.batch_size = 8
     with pytest.raises(ValueError, match="batch_size cannot be assigned"):
         model.learn(100)
-    assert la.L3P.load(tmp_path / "model", UMAZE, batch_size=8).learn(800).learner.batch_size == 8
+    assert la.L3P.load(tmp_path / "model", UMAZE, batch_size=8).learn(800).config.batch_size == 8
 
 
 def test_raw_coordinates_are_not_rounded_to_bf16(monkeypatch):
