@@ -23,7 +23,7 @@ class View(NamedTuple):
     Attributes:
         inputs: Of about unit size, shape ``(n, size)``.
         frames: Which of the body's symmetries each row is seen through: integers, ``(n, 1)``.
-        detours: How far the robot is from where it can move the goal, in the goal's units; likewise.
+        detours: How far the robot is from where it can move the goal, in goal units; likewise.
     """
 
     inputs: Tensor

@@ -14,7 +14,7 @@ _LANE = 2**40  # A lane's rows are numbered on from this multiple of its index, 
 _RUNNING = 2**62  # The last row of an episode that has not ended.
 
 
-class Recording(Hindsight):
+class EpisodeRing(Hindsight):
     """The rows of ``Episodes``, written by a batch of envs. Each env has a ring of its own.
 
     Values keep their dtypes, on the CPU. Running episodes are drawn from too. The columns are

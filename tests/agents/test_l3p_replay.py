@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import latent_agents as la
 from latent_agents.agents.l3p.replay import HindsightReplay
-from latent_agents.data.recording import Recording
+from latent_agents.data.ring import EpisodeRing
 from latent_agents.interop.task import Task
 
 FAR = 5e6 + 0.001  # Float32 would lose the thousandth.
@@ -31,17 +31,17 @@ def steps(lengths, count):
 
 
 def recorded(lengths, count, size):
-    recording = Recording(TASK, len(lengths), size)
+    ring = EpisodeRing(TASK, len(lengths), size)
     for before, after, ended, terminated in steps(lengths, count):
-        recording.add(before, before["observation"] / 10, before["observation"] + 1, after)
-        recording.end(ended, terminated)
-    return recording
+        ring.add(before, before["observation"] / 10, before["observation"] + 1, after)
+        ring.end(ended, terminated)
+    return ring
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=3), st.integers(1, 80), st.integers(6, 90))
-def test_a_recording_holds_the_latest_steps_exactly_and_in_order(lengths, count, size):
-    recording = recorded(lengths, count, size)
-    episodes, lanes = recording.episodes()
+def test_a_ring_holds_the_latest_steps_exactly_and_in_order(lengths, count, size):
+    ring = recorded(lengths, count, size)
+    episodes, lanes = ring.episodes()
     assert episodes.lengths.min() >= 1 and episodes.observations["observation"].dtype == np.int8
     step, episode = (episodes.observations["achieved_goal"] - FAR).T
     acts = np.setdiff1d(np.arange(len(step)), episodes.ends)
@@ -53,30 +53,30 @@ def test_a_recording_holds_the_latest_steps_exactly_and_in_order(lengths, count,
     whole = step[episodes.ends] == np.array(lengths)[lanes]
     assert (episodes.terminated == whole & (episode[episodes.ends] % 1000 % 3 == 0)).all()
 
-    rows = recording.draw(2000).numpy()
-    drawn = recording.observations["achieved_goal"][recording.slots(rows)] - FAR
+    rows = ring.draw(2000).numpy()
+    drawn = ring.observations["achieved_goal"][ring.slots(rows)] - FAR
     assert set(map(tuple, drawn)) == set(zip(step[acts], episode[acts], strict=True))
 
 
 @given(st.lists(st.integers(1, 30), min_size=2, max_size=2), st.integers(1, 80), st.integers(6, 90))
-def test_a_recording_that_is_read_back_goes_on_alike(lengths, count, size):
-    original, copy, draws = recorded(lengths, count, size), Recording(TASK, 2, size), []
+def test_a_ring_that_is_read_back_goes_on_alike(lengths, count, size):
+    original, copy, draws = recorded(lengths, count, size), EpisodeRing(TASK, 2, size), []
     original.end(np.ones(2, bool), np.zeros(2, bool))
     copy.extend(*original.episodes())
-    for recording in (original, copy):
+    for ring in (original, copy):
         for before, after, ended, terminated in steps(lengths, 3):
-            recording.add(before, np.zeros(2), np.zeros(2), after)
-            recording.end(ended, terminated)
-        recording.generator.manual_seed(0)
-        later = recording.later(recording.draw(50), 5).numpy()
-        draws.append(recording.observations["achieved_goal"][recording.slots(later)])
+            ring.add(before, np.zeros(2), np.zeros(2), after)
+            ring.end(ended, terminated)
+        ring.generator.manual_seed(0)
+        later = ring.later(ring.draw(50), 5).numpy()
+        draws.append(ring.observations["achieved_goal"][ring.slots(later)])
     np.testing.assert_array_equal(*draws)
 
 
 @pytest.mark.parametrize("lanes", [1, 5])
 def test_another_number_of_envs_takes_over_every_step(lanes):
     episodes, written_by = recorded([7, 11], 40, 1000).episodes()
-    other = Recording(TASK, lanes, 1000)
+    other = EpisodeRing(TASK, lanes, 1000)
     other.extend(episodes, written_by)
     held = (each.observations["achieved_goal"].tolist() for each in (episodes, other.episodes()[0]))
     assert sorted(next(held)) == sorted(next(held))

@@ -186,7 +186,7 @@ class L3P(PlanningDDPG):
     ) -> Self:
         """Read a saved model, a checkpoint or a shipped model. Only training needs ``env``.
 
-        With one, a checkpoint's replay and optimisers are restored too, so it must be the same task.
+        With one, a checkpoint's replay and optimisers are restored too, if it is the same task.
         """
         state = L3PState.read(path)
         layers = {"net_arch": state.net_arch, "activation_fn": ACTIVATIONS[state.activation]}

@@ -103,7 +103,7 @@ class Learner:
 
     def seed(self, seed: int) -> None:
         """Make all later batches depend on this seed and on replay alone."""
-        self._replay.recording.generator.manual_seed(seed)
+        self._replay.ring.generator.manual_seed(seed)
         self._batches = []
 
     def plan(self, updates: int) -> None:

@@ -1,4 +1,4 @@
-"""L3P's replay: a recording of episodes, and the goals that its steps are replayed with."""
+"""L3P's replay: the latest episodes, and the goals that its steps are replayed with."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import DictReplayBufferSamples
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.arrays import Array, Batch
 from latent_agents.data.episodes import Episodes
-from latent_agents.data.recording import Recording
+from latent_agents.data.ring import EpisodeRing
 from latent_agents.interop.arrival import Reached
 from latent_agents.interop.task import Task
 
@@ -56,7 +56,7 @@ class HindsightReplay(BaseBuffer):
         spaces = task.observation_space, task.action_space
         super().__init__(config.buffer_size // config.n_envs, *spaces, device, config.n_envs)
         self._task, self._config, self._reached, self._rewarded = task, config, reached, rewarded
-        self.recording, self.steps = Recording(task, config.n_envs, config.buffer_size), 0
+        self.ring, self.steps = EpisodeRing(task, config.n_envs, config.buffer_size), 0
 
     def __getstate__(self) -> NoReturn:
         raise TypeError(
@@ -90,48 +90,48 @@ class HindsightReplay(BaseBuffer):
                 "Training stopped: the env returned a non-finite observation, so its simulation "
                 "has probably blown up. Saved files are untouched."
             )
-        self.recording.add(before, actions, rewards, after)
+        self.ring.add(before, actions, rewards, after)
         self.steps += self.n_envs
         if dones.any():
             failed = dones & [not info.get("TimeLimit.truncated") for info in infos]
             if failed.any():
                 failed &= ~self._reached(after["achieved_goal"], before["desired_goal"])
-            self.recording.end(dones, failed)
+            self.ring.end(dones, failed)
 
     def end_episodes(self) -> None:
         """Cut off the running episodes, because their envs are about to be reset."""
-        self.recording.end(np.ones(self.n_envs, bool), np.zeros(self.n_envs, bool))
+        self.ring.end(np.ones(self.n_envs, bool), np.zeros(self.n_envs, bool))
 
     def episodes(self) -> Episodes:
         """Return a copy of what is held. Actions are scaled to [-1, 1], and only failures end."""
-        return self.recording.episodes()[0]
+        return self.ring.episodes()[0]
 
     def moves(self, count: int, steps: int) -> tuple[Batch, Batch]:
         """Return random observations, and those ``steps`` later or at their episodes' ends."""
-        rows = self.recording.draw(count)
-        later = self.recording.later(rows, steps, at_least=steps)
+        rows = self.ring.draw(count)
+        later = self.ring.later(rows, steps, at_least=steps)
         return self._observations(rows.numpy()), self._observations(later.numpy())
 
     def draw(self, batches: int, size: int, stride: Array | None) -> Transitions:
-        """Return relabelled batches, end to end. Nearby goals are spread by ``stride``, if given."""
-        recording, config = self.recording, self._config
-        rows = recording.draw(batches * size)
+        """Return relabelled batches, end to end. Any ``stride`` spreads the nearby goals."""
+        ring, config = self.ring, self._config
+        rows = ring.draw(batches * size)
         before, after = self._observations(rows.numpy()), self._observations(rows.numpy() + 1)
         goals = after["desired_goal"] = before["desired_goal"]
 
         place, future = np.arange(len(rows)) % size, int(config.future_share * size)
-        later = recording.later(rows[place < future], config.window or 1).numpy()
-        goals[place < future] = recording.observations["achieved_goal"][recording.slots(later)]
+        later = ring.later(rows[place < future], config.window or 1).numpy()
+        goals[place < future] = ring.observations["achieved_goal"][ring.slots(later)]
         if stride is not None:
             nearby = (place >= future) & (place < future + int(config.nearby_share * size))
             centres = before["achieved_goal"][nearby]
             offsets = torch.randn(
-                centres.shape, generator=recording.generator, dtype=torch.float32
+                centres.shape, generator=ring.generator, dtype=torch.float32
             ).numpy()
             goals[nearby] = centres + offsets * (stride * _NEARBY_STRIDES / len(stride) ** 0.5)
 
-        actions = recording.actions[recording.slots(rows.numpy())]
-        failed = recording.terminated[recording.slots(rows.numpy() + 1)]
+        actions = ring.actions[ring.slots(rows.numpy())]
+        failed = ring.terminated[ring.slots(rows.numpy() + 1)]
         reached = np.asarray(self._rewarded(after["achieved_goal"], goals), bool)
         return Transitions(before, after, actions, reached, failed)
 
@@ -144,21 +144,21 @@ class HindsightReplay(BaseBuffer):
 
     def state_arrays(self) -> Batch:
         """Return the content, for a checkpoint. Running episodes end there."""
-        episodes, lanes = self.recording.episodes()
+        episodes, lanes = self.ring.episodes()
         observations = {f"observations.{key}": part for key, part in episodes.observations.items()}
         columns = {name: getattr(episodes, name) for name in _COLUMNS}
         return observations | columns | {"lanes": lanes, "steps": np.array(self.steps)}
 
     def load_state_arrays(self, arrays: Batch) -> None:
         """Restore ``state_arrays``, which any number of envs may have filled."""
-        observations = {key: arrays[f"observations.{key}"] for key in self.recording.observations}
+        observations = {key: arrays[f"observations.{key}"] for key in self.ring.observations}
         episodes = Episodes(self._task, observations, *(arrays[name] for name in _COLUMNS))
-        self.recording.extend(episodes, arrays["lanes"])
+        self.ring.extend(episodes, arrays["lanes"])
         self.steps = int(arrays["steps"])
 
     def _get_samples(self, batch_inds: Array, env: object = None) -> NoReturn:
         raise NotImplementedError("Steps have no fixed index here. Use sample().")
 
     def _observations(self, rows: Array) -> Batch:
-        slots, columns = self.recording.slots(rows), self.recording.observations.items()
+        slots, columns = self.ring.slots(rows), self.ring.observations.items()
         return {key: column.take(slots, 0).astype(float, copy=False) for key, column in columns}

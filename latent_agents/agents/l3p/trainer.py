@@ -95,7 +95,7 @@ class Trainer:
         return losses
 
     def refit(self, planner: LandmarkPlanner | None, has_learned: bool) -> LandmarkPlanner | None:
-        """Fit the landmarks if the networks have learned, explore by them, and return the latest."""
+        """Fit the landmarks if the networks have learned, explore by them, and return them."""
         config, graph = self._config, None
         if not self.has_experience:
             if planner and isinstance(planner.graph, PlaceGraph):
