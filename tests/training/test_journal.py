@@ -12,7 +12,7 @@ from latent_agents.data.episodes import Episodes
 from latent_agents.storage import ModelFile, ModelFileError
 from latent_agents.training import journal
 
-TINY = {"width": 8, "feedforward": 8, "batch_size": 8, "dropout": 0.1, "seed": 0}
+TINY = {"width": 8, "feedforward": 8, "batch_size": 8, "dropout": 0.1, "seed": 0, "compile": False}
 STAGES = {"pretraining_updates": 20, "encoder_updates": 20, "updates": 30, "model_updates": 20}
 CLAP = {"landmarks": None, "refinement_updates": 20, **TINY, **STAGES}
 RUNS = {

@@ -105,7 +105,6 @@ class L3PConfig:
         warm_up = max(self.learning_starts, 3 * leg_steps * n_envs)
         return replace(
             self,
-            planner=self.planner.fitted_to(task),
             n_envs=n_envs,
             learning_starts=warm_up,
             buffer_size=max(self.buffer_size, warm_up),

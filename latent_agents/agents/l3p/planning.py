@@ -55,7 +55,7 @@ class PlanningDDPG(DDPGInRounds):
             seed: Decides which stored states are used.
             **settings: Any field of ``PlannerConfig``, such as ``max_edge``.
         """
-        config = choose(L3P_PLANNERS, preset or self.config.planner, settings).fitted_to(self.task)
+        config = choose(L3P_PLANNERS, preset or self.config.planner, settings)
         if not (self._n_updates and self._trainer and self._trainer.has_experience):
             raise RuntimeError("Fitting needs replay: call learn() or load a checkpoint first.")
         rng = np.random.default_rng(seed)
