@@ -5,7 +5,6 @@ import numpy as np
 from latent_agents.arrays import Array
 from latent_agents.data import motion
 
-_ENOUGH_ROWS = 200_000
 _RESTING = 0.55  # The share of steps in which a thing lies still.
 _SPREAD = 0.12  # Its spread while it rests, against its whole spread. A spring has none.
 _PERSISTENCE = 0.2
@@ -25,7 +24,7 @@ def lasting_coordinates(observations: Array, ends: Array) -> list[int]:
         observations: Shape ``(rows, size)``, episode after episode.
         ends: The last row of each episode.
     """
-    ends = ends[: np.searchsorted(ends, _ENOUGH_ROWS) + 1]
+    ends = motion.first_episodes(ends)
     values = observations[: ends[-1] + 1].astype(float)
     turning = [index for vector in unit_vectors(values) for index in vector]
     varies = motion.step_sizes(values, ends).any(axis=0)

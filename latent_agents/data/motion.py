@@ -13,6 +13,12 @@ PAUSE = 6
 _STILL_SHARE = 0.05  # Of a brisk step.
 _NOISE_QUARTILES = 12  # White noise takes no step this many times its lower quartile.
 _MOST_LEVELS = 32
+_ENOUGH_ROWS = 200_000
+
+
+def first_episodes(ends: Array) -> Array:
+    """Return the ends of as many of the first episodes as show how a dataset's numbers move."""
+    return ends[: np.searchsorted(ends, _ENOUGH_ROWS) + 1]
 
 
 def step_sizes(values: Array, ends: Array) -> Array:

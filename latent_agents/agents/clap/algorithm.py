@@ -11,6 +11,8 @@ from gymnasium import spaces
 from torch import Tensor
 
 from latent_agents.agents.clap.briefing import Briefing, OffsetBriefing, drift_features
+from latent_agents.agents.clap.change_windows import ChangeWindows
+from latent_agents.agents.clap.changes import ChangeBriefing
 from latent_agents.agents.clap.config import CLAP_PRESETS, CLaPConfig
 from latent_agents.agents.clap.improvement import Improvement
 from latent_agents.agents.clap.plans import PlannedWindows
@@ -24,6 +26,7 @@ from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource
+from latent_agents.landmarks.changes.graph import ChangeGraph
 from latent_agents.landmarks.places.nodes import farthest_points
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.networks.layers import from_arrays, in_chunks, to_arrays
@@ -67,6 +70,8 @@ class CLaP(DecisionTransformer):
         name, task = super().preset_for(episodes), episodes.task
         if name != "default" or not task.has_goals:
             return name
+        if ChangeGraph.suits(episodes):
+            return "changes"
         # More motors than goal coordinates mean a gait, and a latent step is too indirect for one.
         return "body" if spaces.flatdim(task.action_space) > task.goal_size else name
 
@@ -109,7 +114,11 @@ class CLaP(DecisionTransformer):
         return Briefing(state_size, config.bridge.latent_size + bool(config.hindsight))
 
     def _initialize(self, episodes: Episodes) -> None:
-        self.briefing = self._build_briefing().to(self.device)
+        if self.config.plan == "change":
+            self.task.require_goals('CLaP with plan="change"')
+            self.briefing = ChangeBriefing.fit(episodes, self._state_keys).to(self.device)
+        else:
+            self.briefing = self._build_briefing().to(self.device)
         super()._initialize(episodes)
 
     def _build_decoder(self) -> Decoder:
@@ -158,7 +167,8 @@ class CLaP(DecisionTransformer):
         else:  # Bridges will end at or near this one point.
             config = replace(config, task_goal_share=max(config.task_goal_share, 0.5))
         data = PlannedWindows(steps, self.briefing, encoder, points, task_goals, config)
-        self._run("finetuning", steps, self._imitation(data), counts["finetuning"])
+        lessons = ChangeWindows(data, episodes) if config.plan == "change" else data
+        self._run("finetuning", steps, self._imitation(lessons), counts["finetuning"])
         if counts.get("refinement"):
             refine = self._imagine if config.refinement == "dynamics" else self._improve
             if stage := refine(data, counts):
@@ -258,7 +268,10 @@ class CLaP(DecisionTransformer):
 
     def _restore(self, file: ModelFile) -> None:
         arrays = file.section("policy").arrays
-        self.briefing = from_arrays(self._build_briefing, arrays, "briefing.").to(self.device)
+        if self.config.plan == "change":
+            self.briefing = ChangeBriefing.from_arrays(arrays, "briefing.").to(self.device)
+        else:
+            self.briefing = from_arrays(self._build_briefing, arrays, "briefing.").to(self.device)
         super()._restore(file)
         if "bridge" in file.sections:
             self._planner = BridgePlanner.from_section(file.sections["bridge"], self.task)

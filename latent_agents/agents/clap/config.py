@@ -7,7 +7,7 @@ from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
 from latent_agents.bridge.config import BridgeConfig
 from latent_agents.landmarks.config import PlannerConfig
 
-_LANDMARKS = PlannerConfig(lookahead=2.5)  # The bridge rounds corners by itself.
+_LANDMARKS = PlannerConfig(graph="places", lookahead=2.5)  # The bridge rounds corners by itself.
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class CLaPConfig(TransformerConfig):
     """Of each model that refinement uses."""
     refinement_updates: int = 1_200
     """Of the decoder in those models."""
-    plan: Literal["bridge", "offset"] = "bridge"
-    """What the decoder is told: the bridge's next step, or the offset to the bridge's end."""
+    plan: Literal["bridge", "offset", "change"] = "bridge"
+    """What the decoder is told: the bridge's next step, the offset to the bridge's end, or the
+    change that leads there."""
     hindsight: int = 100
     """Bridges in training end at most this many steps ahead. 0 shows the decoder the true next
     latent and the task's goal instead, as in the paper."""
@@ -54,6 +55,10 @@ class CLaPConfig(TransformerConfig):
             raise ValueError("landmarks must be None, or a PlannerConfig with the default nodes.")
         if self.plan != "bridge" and not self.hindsight:
             raise ValueError(f"plan={self.plan!r} needs hindsight above 0.")
+        if self.plan == "change" and self.landmarks and self.landmarks.graph == "places":
+            raise ValueError(
+                'A decoder of changes cannot follow places. Choose those with preset="default".'
+            )
         if self.refinement == "value" and self.refinement_updates and self.chunk > 1:
             raise ValueError(
                 "Refinement by value improves one action at a time, so chunk must be 1."
@@ -86,7 +91,23 @@ CLAP_PRESETS = {
         pretraining_updates=0,
         encoder_updates=500,
         refinement_updates=0,
-        landmarks=PlannerConfig(),
+        landmarks=PlannerConfig(graph="places"),
+    ),
+    "changes": CLaPConfig(
+        plan="change",
+        context=1,
+        width=192,
+        feedforward=384,
+        chunk=5,
+        chunk_taken=2,
+        huber=0.1,
+        weight_decay=0.05,
+        batch_size=512,
+        updates=8_000,
+        pretraining_updates=0,
+        encoder_updates=200,
+        refinement_updates=0,
+        landmarks=PlannerConfig(graph="changes"),
     ),
     "expert": CLaPConfig(
         **asdict(replace(TRANSFORMER_PRESETS["expert"], updates=3_000)),

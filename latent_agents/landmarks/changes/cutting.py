@@ -9,7 +9,22 @@ from latent_agents.landmarks.changes.things import Things
 
 _CUT_OFF_SHARE = 0.3  # If more movements than this last to an episode's end, they are what ends it.
 _RESTING_SHARE = 0.25
-_ENOUGH_ROWS = 200_000
+
+
+def find_things(episodes: Episodes) -> Things:
+    """Return the parts of the episodes' goals."""
+    return Things.find(episodes.observations["achieved_goal"].astype(float), episodes.ends)
+
+
+def require_things(episodes: Episodes) -> Things:
+    """Return the parts of the episodes' goals, of which some must be seen to change."""
+    things, goals = find_things(episodes), episodes.observations["achieved_goal"]
+    if not len(cut(goals.astype(float), episodes.ends, things)[0]):
+        raise ValueError(
+            "The achieved goal never changes from one rest to another in these episodes, so there "
+            "are no changes to plan over. Check achieved=, or plan over places."
+        )
+    return things
 
 
 def cut(goals: Array, ends: Array, things: Things) -> tuple[Array, Array]:
@@ -47,7 +62,7 @@ def consists_of_changes(episodes: Episodes) -> bool:
     """
     if "achieved_goal" not in episodes.observations:
         return False
-    ends = episodes.ends[: np.searchsorted(episodes.ends, _ENOUGH_ROWS) + 1]
+    ends = motion.first_episodes(episodes.ends)
     rows = ends[-1] + 1
     goals = episodes.observations["achieved_goal"][:rows].astype(float)
     things = Things.find(goals, ends)

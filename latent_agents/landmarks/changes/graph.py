@@ -7,7 +7,13 @@ import numpy as np
 
 from latent_agents.arrays import Array, Batch
 from latent_agents.data.episodes import Episodes
-from latent_agents.landmarks.changes.cutting import beginnings, consists_of_changes, cut
+from latent_agents.landmarks.changes.cutting import (
+    beginnings,
+    consists_of_changes,
+    cut,
+    find_things,
+    require_things,
+)
 from latent_agents.landmarks.changes.fitting import fit_model
 from latent_agents.landmarks.changes.follower import ChangeFollower, plan_of
 from latent_agents.landmarks.changes.model import ChangeModel
@@ -75,7 +81,7 @@ class ChangeGraph(Graph):
         cls, episodes: Episodes, config: PlannerConfig, rng: np.random.Generator
     ) -> Self:
         """Learn the graph from the achieved goals of some episodes."""
-        things = find_things(episodes)
+        things = require_things(episodes)
         return cls._fitted(things, [Experience.of(episodes, things)], config.search_budget, rng)
 
     def updated(self, episodes: Episodes, rng: np.random.Generator) -> Self:
@@ -125,20 +131,10 @@ class ChangeGraph(Graph):
     ) -> Self:
         columns = zip(*((each.before, each.after, each.steps) for each in seen), strict=True)
         before, after, steps = map(np.concatenate, columns)
-        if not len(steps):
-            raise ValueError(
-                "The achieved goal never changes from one rest to another in these episodes, so "
-                'there is no graph of changes. Check achieved=, or pass graph="places".'
-            )
         kept = np.sort(rng.permutation(len(steps))[:_MOST_CHANGES])
         before, after, steps = before[kept], after[kept], steps[kept]
         model = fit_model(things, before.astype(float), after.astype(float), steps, rng)
         return cls(model, Experience(before, after, steps), budget)
-
-
-def find_things(episodes: Episodes) -> Things:
-    """Return the parts of the episodes' goals."""
-    return Things.find(episodes.observations["achieved_goal"].astype(float), episodes.ends)
 
 
 def to_arrays(record: Any, prefix: str) -> dict[str, Array]:

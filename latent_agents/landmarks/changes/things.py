@@ -6,6 +6,7 @@ one coordinate that jumps among a few values. Any other coordinate is never seen
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from latent_agents.data import motion
 
 SWITCH, FIXED = -1, -2
 
-_TOLERANCE_SHARE = 0.08  # Of a thing's typical displacement.
+_TOLERANCE_SHARE = 0.12  # Of a thing's typical displacement.
+_SIZE_SHARE = 0.55  # Of how close two things come, so that neither is taken for the other.
 _PAUSE_SHARE = 0.15  # Of a typical movement's duration.
 _SELDOM_ALONE = 0.2
 _FLOAT32_ROUNDING = 2e-7
@@ -69,9 +71,14 @@ class Things:
             pause[group] = max(2, _PAUSE_SHARE * motion.weighted_median(last - first, moved))
             alone = ~(np.abs(goals[last] - goals[first]) > still)[:, owner == SWITCH].any(axis=1)
             driven[group] = moved @ alone < _SELDOM_ALONE * moved.sum()
-        return cls(
-            owner, _families(goals, owner), still, np.maximum(tolerance, still), path, driven, pause
-        )
+        family = _families(goals, owner)
+        for lead in np.unique(family[owner >= 0]):
+            peers = [group for group in _groups(owner) if family[group[0]] == lead]
+            resting = goals[~moving[:, family == lead].any(axis=1)]
+            size = _clearance([resting[:, group] for group in peers])
+            near = tolerance[family == lead]
+            tolerance[family == lead] = np.clip(_SIZE_SHARE * size, near / 2, near)
+        return cls(owner, family, still, np.maximum(tolerance, still), path, driven, pause)
 
     @cached_property
     def groups(self) -> list[Array]:
@@ -169,6 +176,12 @@ def _families(goals: Array, owner: Array) -> Array:
                 family[group] = family[first[0]]
                 break
     return family
+
+
+def _clearance(places: list[Array]) -> float:
+    """Return how close any two of some things come, or infinity if nothing tells."""
+    apart = [np.linalg.norm(one - other, axis=1) for one, other in combinations(places, 2)]
+    return float(np.quantile(apart, 0.01)) if np.size(apart) else np.inf
 
 
 def _half_cell(places: Array, still: Array) -> float:
