@@ -19,7 +19,7 @@ from latent_agents.arrays import Array
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 _CODE = (type, FunctionType, ModuleType)
 _SHARED = (*_GENERATORS, *_CODE, torch.nn.Parameter, BaseAlgorithm, gym.Env, VecEnv)
-_LARGE_ARRAY = 10_000
+_LARGE_ARRAY = 250_000  # Numbers. An array of more is taken for weights or data.
 
 
 def mapped(observation: Any, change: Callable[[Array], object]) -> Any:
@@ -95,14 +95,13 @@ def _forward(module: torch.nn.Module, observation: object) -> object:
 def copier(agent: object) -> Callable[[], object]:
     """Return a function that copies the agent as it is now, or gives it if it cannot be copied.
 
-    Copies have their own memory, and share weights, code, generators and envs.
+    Copies have their own memory, and share weights, code, generators, envs and connections.
     """
     shared: list[object] = []
 
     class Writer(pickle.Pickler):
         def persistent_id(self, part: object) -> int | None:
-            is_large = isinstance(part, np.ndarray) and part.size > _LARGE_ARRAY
-            if not (is_large or isinstance(part, _SHARED)):
+            if not _is_shared(part):
                 return None
             shared.append(part)
             return len(shared) - 1
@@ -113,6 +112,18 @@ def copier(agent: object) -> Callable[[], object]:
 
     try:
         Writer(stream := io.BytesIO()).dump(agent)
-    except Exception:  # It holds something like a lock or a connection.
+    except Exception:
         return lambda: agent
     return lambda: Reader(io.BytesIO(stream.getvalue())).load()
+
+
+def _is_shared(part: object) -> bool:
+    if isinstance(part, np.ndarray):
+        return part.size > _LARGE_ARRAY
+    if isinstance(part, _SHARED):
+        return True
+    try:
+        part.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+    except (TypeError, RuntimeError, pickle.PicklingError):  # Such as a lock or an open file.
+        return True
+    return False

@@ -126,8 +126,10 @@ class CheckedAgent:
         errors = []
         for pick in (_without_axis, _with_axis, None):
             seen, rows = (_row(batch, pick(0)), 1) if pick else (batch, count)
+            caller = Caller(self._copy())
             try:
-                self._ask(Caller(self._copy()), seen, np.ones(rows, bool), True)
+                for is_start in (True, False):
+                    self._ask(caller, seen, np.full(rows, is_start), True)
             except AgentError as error:
                 errors.append(error)
             else:

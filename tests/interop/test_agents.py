@@ -35,7 +35,10 @@ class BrakesLate:
 
 
 class Smooths:
-    """Keeps its memory in itself."""
+    """Keeps its memory in itself, beside something that cannot be copied."""
+
+    def __init__(self):
+        self.lock = threading.Lock()
 
     def predict(self, observation, state=None, episode_start=None, deterministic=True):
         if state is None:
@@ -105,3 +108,15 @@ def test_a_torch_module_acts_in_evaluation_mode_and_is_left_as_it_was():
 def test_a_faulty_agent_is_told_the_cause(agent, message):
     with pytest.raises((TypeError, ValueError), match=message):
         la.evaluate(agent, make_room, 2)
+
+
+def test_a_sequence_model_behind_a_users_predict_acts_as_it_does_itself(shipped_clap):
+    class Forwards:
+        def __init__(self, model):
+            self.model = model
+
+        def predict(self, *args, **kwargs):
+            return self.model.predict(*args, **kwargs)
+
+    env = shipped_clap.wrap(shipped_clap.task.spec(max_episode_steps=30))
+    assert la.evaluate(Forwards(shipped_clap), env, 6) == la.evaluate(shipped_clap, env, 6)
