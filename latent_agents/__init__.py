@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from latent_agents.data.episodes import Episodes as Episodes
     from latent_agents.envs.bodies import Body as Body
     from latent_agents.evaluation import evaluate as evaluate
+    from latent_agents.interop.access import env_spec as env_spec
     from latent_agents.landmarks.config import PlannerConfig as PlannerConfig
     from latent_agents.landmarks.planner import LandmarkPlanner as LandmarkPlanner
     from latent_agents.loading import load as load
@@ -49,6 +50,7 @@ _HOMES = {
     "LandmarkPlanner": "landmarks.planner",
     "PlannerConfig": "landmarks.config",
     "collect": "data.collect",
+    "env_spec": "interop.access",
     "evaluate": "evaluation",
     "load": "loading",
     "plot": "plotting",

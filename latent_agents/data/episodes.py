@@ -17,7 +17,7 @@ from latent_agents.arrays import Array, Batch
 from latent_agents.data import rows
 from latent_agents.data.array_files import read_arrays
 from latent_agents.data.lasting import lasting_coordinates
-from latent_agents.data.minari_io import open_dataset
+from latent_agents.data.minari_io import episodes_of, open_dataset
 from latent_agents.data.minari_task import task_of
 from latent_agents.data.spaces import fitting_task, own_task, row_sizes, with_goal_spaces
 from latent_agents.interop.task import Task
@@ -122,7 +122,7 @@ class Episodes:
                 "Expected Episodes, a path, a Minari id or a MinariDataset, not "
                 f"{type(source).__name__}. Episodes.from_arrays takes arrays."
             )
-        episodes = cls.join(source.iterate_episodes(), task_of(source))
+        episodes = cls.join(episodes_of(source), task_of(source))
         return episodes._without_stale_goals()._with_goals(achieved)
 
     @classmethod
@@ -164,12 +164,6 @@ class Episodes:
         """Return the undiscounted reward from each row to its episode's end."""
         to_the_very_end = np.cumsum(self.rewards[::-1], dtype=np.float64)[::-1]
         return to_the_very_end - self.per_row(to_the_very_end[self.ends])
-
-    def pairs(self, gaps: Array, rng: np.random.Generator) -> Array:
-        """Return random rows and those ``gaps`` later, or their episodes' last: ``(2, n)``."""
-        first = rng.integers(len(self.rewards), size=len(gaps))
-        last = self.ends[np.searchsorted(self.ends, first)]
-        return np.stack([first, np.minimum(first + gaps, last)])
 
     @classmethod
     def _from_rows(cls, given: dict[str, Any], env: gym.Env[Any, Any] | None) -> Self:

@@ -66,11 +66,9 @@ def test_a_filtered_dataset_keeps_its_filter(maze_data):
         la.CLaP(short.filter_episodes(lambda each: False))
 
 
-def test_returns_to_go_and_pairs_stay_inside_episodes():
+def test_returns_to_go_stay_inside_episodes():
     data = Episodes.join([episode([1, 2, 3]), episode([10])], FLAT)
     assert data.returns_to_go().tolist() == [6, 5, 3, 0, 10, 0]
-    first, later = data.pairs(np.full(200, 2), np.random.default_rng(0))
-    assert set(zip(first, later, strict=True)) == {(0, 2), (1, 3), (2, 3), (3, 3), (4, 5), (5, 5)}
 
 
 @pytest.mark.parametrize(
