@@ -3,14 +3,15 @@
 import math
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from matplotlib import pyplot
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from latent_agents.arrays import Array
 from latent_agents.interop.access import attribute
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
@@ -22,6 +23,12 @@ from latent_agents.video.plots import draw_graph, draw_latent_space, draw_maze, 
 from latent_agents.video.step_plot import draw_steps
 
 _PANELS_IN_A_ROW, _MOST_CONTEXTS = 3, 12
+_LEGEND: dict[str, Any] = {
+    "facecolor": colours.FLOOR,
+    "labelcolor": "white",
+    "framealpha": 1,
+    "fontsize": 8,
+}
 
 
 def plot(
@@ -105,7 +112,7 @@ def _asked_plan(planner: LandmarkPlanner, start: ArrayLike | None, goal: ArrayLi
         return Plan(goal=last)
     route = planner.route(first, last)
     if planner.kind != "changes":
-        return Plan(goal=last, position=first, route=route and route.subgoals)
+        return Plan(goal=last, position=first, route=route.subgoals if route else None)
     if route is None:
         raise ValueError(f"The planner finds no route from {first} to {last}.")
     follower, row = planner.graph.follower(1), np.zeros(1, int)
@@ -162,11 +169,12 @@ def _draw_places(
     view: GoalView,
     own_figure: bool,
 ) -> None:
-    coloured, entries = None, {}
+    coloured, entries = None, dict[str, Artist]()
     for panel, context in panels:
         if graph.landmarks is not None:
-            shown: Array = np.ones(len(graph.landmarks), bool)
-            shown = shown if context is None else graph.contexts == context
+            shown = np.full(len(graph.landmarks), context is None) | (
+                np.asarray(graph.contexts) == context
+            )
             coloured = draw_graph(panel, graph, view, shown)
         for plan in plans:
             is_here = context is None or plan.context in (None, context)
@@ -181,9 +189,12 @@ def _draw_places(
         first.figure.colorbar(
             coloured, ax=[panel for panel, _ in panels], label="Steps to the goal"
         )
-    add, place = (first.figure.legend, "outside lower center") if own_figure else (first.legend, 0)
-    style = {"facecolor": colours.FLOOR, "labelcolor": "white", "framealpha": 1}
-    add(entries.values(), entries, loc=place, ncols=6 if own_figure else 1, fontsize=8, **style)
+    if own_figure:
+        first.figure.legend(
+            entries.values(), entries, loc="outside lower center", ncols=6, **_LEGEND
+        )
+    else:
+        first.legend(**_LEGEND)
 
 
 def _plot_steps(ax: Axes | None, plan: Plan, names: list[str], where: str) -> Axes:

@@ -29,7 +29,11 @@ class AgentFlags:
     making: FlatEnvFlags = field(default_factory=EnvFlags)
 
     def open(
-        self, env_id: str | None, planner: str | None = None, plan: bool = True, **more: object
+        self,
+        env_id: str | None,
+        planner: str | None = None,
+        plan: bool = True,
+        render_mode: str | None = None,
     ) -> tuple[Any, Any]:
         """Return the agent, and its envs under the given planner, its own, or none."""
         from latent_agents.wrappers import GoalBridgeWrapper, VecGoalBridgeWrapper
@@ -37,7 +41,7 @@ class AgentFlags:
         from latent_agents.wrappers.guided import wrap_any
 
         chosen = None if planner is None else ModelFile.read(planner)
-        agent, recipe = self._bare(env_id, chosen, **more)
+        agent, recipe = self._bare(env_id, chosen, render_mode)
         layers: list[Callable[[Any], Any]] = []
         is_ours = isinstance(getattr(agent, "task", None), Task)
         if plan and planner is None and is_ours:
@@ -58,7 +62,7 @@ class AgentFlags:
         return agent, recipe
 
     def _bare(
-        self, env_id: str | None, planner: ModelFile | None, **more: object
+        self, env_id: str | None, planner: ModelFile | None, render_mode: str | None = None
     ) -> tuple[Any, Recipe]:
         """Return the agent, and the env that is named or else the model's or the planner's."""
         from latent_agents.interop.sb3_zip import load_sb3_zip
@@ -70,7 +74,7 @@ class AgentFlags:
             raise ValueError("--normalize goes with an SB3 zip.")
         if is_zip or is_code(self.agent):
             saved = Task.from_json(planner.task) if planner else None
-            recipe = self.making.recipe(env_id, saved, **more)
+            recipe = self.making.recipe(env_id, saved, None, render_mode)
             if not is_zip:
                 return imported(self.agent), recipe
             statistics = self.normalize not in ("none", "false", "False") and self.normalize
@@ -81,7 +85,7 @@ class AgentFlags:
                 f"{self.agent} holds a planner alone. Give it as --planner, with an --agent."
             )
         achieved = getattr(agent, "achieved", None)
-        return agent, self.making.recipe(env_id, agent.task, achieved, **more)
+        return agent, self.making.recipe(env_id, agent.task, achieved, render_mode)
 
 
 FlatAgentFlags = Annotated[AgentFlags, tyro.conf.arg(name="")]

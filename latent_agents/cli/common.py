@@ -6,10 +6,13 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import latent_agents as la
-from latent_agents.storage import require_writable
+from latent_agents.storage import atomic_path, require_writable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def require_new_file(path: Path, overwrite: bool) -> None:
@@ -32,6 +35,12 @@ def learn_with_progress(model: "la.L3P", steps: int, **options: Any) -> None:
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "rich is experimental")
         model.learn(steps, progress_bar=True, **options)
+
+
+def save_plot(ax: "Axes", path: Path) -> None:
+    """Write the figure that some axes are in, in the format of the path's suffix."""
+    with atomic_path(path) as draft:
+        ax.figure.figure.savefig(draft, dpi=150, format=path.suffix[1:] or "png")
 
 
 def show(values: Mapping[str, object], as_json: bool) -> None:

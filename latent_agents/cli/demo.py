@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import latent_agents as la
-from latent_agents.cli.common import learn_with_progress, require_budget, show
+from latent_agents.cli.common import learn_with_progress, require_budget, save_plot, show
 from latent_agents.cli.envs import EnvFlags
 from latent_agents.cli.runs import run_folder
-from latent_agents.storage import atomic_path
 
 
 def demo(
@@ -38,8 +37,7 @@ def demo(
     with run_folder(out, "demo") as folder:
         learn_with_progress(model, steps)
         model.save(folder / "model.safetensors")
-        with atomic_path(folder / "landmarks.png") as draft:
-            la.plot(model).figure.savefig(draft, dpi=150)
+        save_plot(la.plot(model), folder / "landmarks.png")
 
         clips, success = [], {}
         for name, wrap in (("without planner", lambda env: env), ("with planner", model.wrap)):

@@ -68,9 +68,10 @@ class EnvFlags:
         env_id: str | None,
         saved: Task | None = None,
         achieved: Sequence[int] | None = None,
-        **more: object,
+        render_mode: str | None = None,
     ) -> Recipe:
         """Return the env that was asked for, or else the one that a model was made for."""
+        more: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
         known = env_id and env_spec(env_id).id
         if known and (saved is None or saved.env_id != known):
             spec = env_spec(known, **self.arguments(known) | more)
@@ -110,12 +111,22 @@ def wrapped(recipe: Recipe, wrap: Callable[[Any], Any]) -> Any:
     return (lambda: wrap(recipe())) if callable(recipe) else wrap(recipe)
 
 
+def one_env(source: Recipe | gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """Return an env as it is, or the one that a recipe makes."""
+    return (
+        make_env(source)
+        if isinstance(source, EnvSpec)
+        else source()
+        if callable(source)
+        else source
+    )
+
+
 def describe(recipe: Recipe) -> Task:
     """Return the task of the envs that a recipe makes."""
-    if not callable(recipe):
-        return Task.of(recipe)
-    with recipe() as env:
-        return Task.of(env)
+    with one_env(recipe) as env:
+        task = Task.of(env)
+    return task
 
 
 def read_indices(words: Sequence[str]) -> list[int] | Literal["auto"] | None:

@@ -9,14 +9,12 @@ from tyro.conf import Positional
 
 import latent_agents as la
 from latent_agents.cli.agents import FlatAgentFlags, imported
-from latent_agents.cli.common import require_new_file, show
-from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, json_object
+from latent_agents.cli.common import require_new_file, save_plot, show
+from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, json_object, one_env
 from latent_agents.cli.runs import RUNS
-from latent_agents.interop.access import made
 from latent_agents.interop.task import Task
 from latent_agents.storage import (
     ModelFile,
-    atomic_path,
     claim_file,
     refusing_damage,
     shipped_models,
@@ -43,12 +41,12 @@ class Rollouts:
     seed: int = 0
     """Episode i uses seed + i."""
 
-    def open(self, **more: object) -> tuple[Any, Any]:
-        """Return the agent and a source of its envs, made with any further arguments."""
+    def open(self, render_mode: str | None = None) -> tuple[Any, Any]:
+        """Return the agent and a source of its envs."""
         if (self.model is None) == (self.acting.agent is None):
             raise ValueError("Name one agent: a file, a shipped name, an SB3 zip or MODULE:NAME.")
         acting = replace(self.acting, agent=self.model or self.acting.agent)
-        return acting.open(self.env, self.planner, self.plan, **more)
+        return acting.open(self.env, self.planner, self.plan, render_mode)
 
     def run(self, agent: Any, env: Any, episodes: int) -> dict[str, Any]:
         """Return the evaluation, as plain values."""
@@ -122,9 +120,9 @@ def record(
     from latent_agents.wrappers import RecordPlanVideo
 
     agent, source = rollouts.open()
-    if needs_render_mode(env := made(source)):
+    if needs_render_mode(env := one_env(source)):
         env.close()
-        env = made(rollouts.open(render_mode="rgb_array")[1])
+        env = one_env(rollouts.open(render_mode="rgb_array")[1])
     looks = {"size": size, "fps": fps, "format": format, "camera": camera, **drawing.keywords()}
     with RecordPlanVideo(env, out, **looks) as recorder:
         result = rollouts.run(agent, recorder, episodes)
@@ -165,14 +163,13 @@ def plot(
         require_new_file(out, overwrite)
     source, episode = la.load(model), None
     if env or options or making != EnvFlags():
-        bare = made(making.recipe(env, source.task, getattr(source, "achieved", None)))
+        bare = one_env(making.recipe(env, source.task, getattr(source, "achieved", None)))
         episode = (
             source.wrap(bare) if hasattr(source, "wrap") else LandmarkSubgoalWrapper(bare, source)
         )
         episode.reset(seed=seed, options=json_object(options, "--options") or None)
     ax = la.plot(source, episode, start=start or None, goal=goal or None, **drawing.keywords())
-    with atomic_path(out := out or claim_file(Path("plan.png"))) as draft:
-        ax.figure.savefig(draft, dpi=150, format=out.suffix[1:] or "png")
+    save_plot(ax, out := out or claim_file(Path("plan.png")))
     show({"plot": out}, json)
 
 

@@ -64,7 +64,7 @@ class Settings:
         def read(config: Any = base) -> Any:
             return config
 
-        config = tyro.cli(self.describing(read), args=self.argv, return_unknown_args=True)[0]
+        config: Any = tyro.cli(self.describing(read), args=self.argv, return_unknown_args=True)[0]
         if self._compile is None:
             return config
         return replace(config, compile=_compile_choice(self._compile))

@@ -67,6 +67,11 @@ class Run:
     json: bool = False
     """Print the results as JSON."""
 
+    def checkpoint(self) -> Path | None:
+        """Return the checkpoint to go on from, if there is one."""
+        path = self.out / CHECKPOINT if self.resume and self.out else None
+        return path if path and path.exists() else None
+
     def record(
         self, settings: Settings, begun: Record | None, fixed: Record, **free: object
     ) -> Record:
@@ -114,26 +119,26 @@ def _online_command(settings: Settings) -> Callable[..., None]:
             config: The settings.
         """
         begun = read_record(run.out) if run.resume else None
-        checkpoint = run.out / CHECKPOINT if run.resume and run.out else None
-        checkpoint = checkpoint if checkpoint and checkpoint.exists() else None
-        saved = checkpoint and Task.from_json(ModelFile.read(checkpoint, "L3P").task)
+        checkpoint = run.checkpoint()
+        saved = Task.from_json(ModelFile.read(checkpoint, "L3P").task) if checkpoint else None
         of_env = _env_record(env, making, begun, saved)
         fixed, free = ({}, of_env) if making.allow_transfer else (of_env, {})
         record = run.record(settings, begun, {"agent": "L3P", **fixed}, steps=steps, **free)
-        recipe = _training_envs(record, None if begun else saved)
-        task = describe(recipe)
+        envs = _training_envs(record, None if begun else saved)
+        task = describe(envs)
         if checkpoint and saved:
             saved.check_same(task, "This run")
-            model = la.L3P.load(checkpoint, recipe, record["device"])
+            model = la.L3P.load(checkpoint, envs, record["device"])
             merged({"seed": model.seed}, {"seed": run.seed})
-        if checkpoint and not begun:
-            asked = settings.over(model.config)
-            require_same_config(model.config, asked.fitted_to(task, model.n_envs))
+            if begun:
+                _config_of(record, settings, task, task.profile.online_recipe)
+            else:
+                asked = settings.over(model.config).fitted_to(task, model.n_envs)
+                require_same_config(model.config, asked)
         else:
-            chosen = _config_of(record, settings, task, task.profile.online_recipe)
-        if not checkpoint:
-            choices = {"preset": chosen, "seed": record["seed"], "device": record["device"]}
-            model = la.L3P("MultiInputPolicy", recipe, **choices)
+            config = _config_of(record, settings, task, task.profile.online_recipe)
+            choices = {"preset": config, "seed": record["seed"], "device": record["device"]}
+            model = la.L3P("MultiInputPolicy", envs, **choices)
         total = require_budget(model, record.get("steps") or model.planned_timesteps or None)
         with run_folder(run.out, "l3p", run.resume) as folder:
             # A finished model lies beyond the last checkpoint, and no shorter run may replace it.
@@ -204,7 +209,7 @@ def _offline_command(kind: str, settings: Settings) -> Callable[..., None]:
         """
         begun = read_record(run.out) if run.resume else None
         source = str(Path(dataset).resolve()) if dataset and Path(dataset).is_file() else dataset
-        has_checkpoint = bool(run.resume and run.out and (run.out / CHECKPOINT).exists())
+        has_checkpoint = run.checkpoint() is not None
         fixed = {"agent": kind, "achieved": read_indices(achieved), "updates": updates}
         # A checkpoint knows its data by their values, so a file may have moved.
         free = {"dataset": source} if has_checkpoint else {}

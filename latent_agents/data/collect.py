@@ -13,6 +13,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
 from latent_agents.data.minari_io import DatasetDraft, require_free_id
@@ -65,6 +66,7 @@ def collect(
         batch = stack.enter_context(borrowed(env, n_envs))
         task, spec = _described(batch)
         acting, acting_spec = task, spec
+        actor: PolicyPredictor
         if isinstance(agent, str):
             name, actor = f"{agent} waypoints", controller_for(task, agent, seed)
             if isinstance(env, str | EnvSpec):
@@ -86,8 +88,10 @@ def collect(
                 recording.run(actor, progress_bar)
         except BaseException as error:
             if recording.steps:
-                draft.finish(recording.episodes(isinstance(agent, str)))
-                error.add_note(f"The {recording.steps} steps so far are kept as {dataset_id}.")
+                note = f"The {recording.steps} steps so far are kept as {dataset_id}."
+                with _finishing_first(note):
+                    draft.finish(recording.episodes(isinstance(agent, str)))
+                error.add_note(note)
             raise
         with _finishing_first(f"All {steps} steps are kept as {dataset_id}."):
             return draft.finish(recording.episodes(isinstance(agent, str)))
@@ -125,16 +129,17 @@ def _without_added_keys(space: spaces.Space[object], base: object) -> spaces.Spa
 
 @contextmanager
 def _finishing_first(note: str) -> Iterator[None]:
-    """Hold back one Ctrl-C until the block is over. A second is not held."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, before))
+    """Hold back one Ctrl-C, or a signal that acts like it, until the block is over."""
+    is_main = threading.current_thread() is threading.main_thread()
+    stops = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    held = [stop for stop in stops if signal.getsignal(stop) is signal.default_int_handler]
+    for stop in held:
+        signal.signal(stop, lambda number, _: signal.signal(number, signal.default_int_handler))
     try:
         yield
     finally:
-        was_pressed = signal.signal(signal.SIGINT, before) is before
-    if was_pressed:
+        handlers = [signal.signal(stop, signal.default_int_handler) for stop in held]
+    if signal.default_int_handler in handlers:
         interruption = KeyboardInterrupt()
         interruption.add_note(note)
         raise interruption

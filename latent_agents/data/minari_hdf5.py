@@ -31,8 +31,8 @@ def write_episodes(path: Path, episodes: Iterable[EpisodeBuffer]) -> list[int]:
         for index, episode in enumerate(episodes):
             lengths.append(len(episode.rewards))
             group = h5g.create(file.id, f"episode_{index}".encode())
-            for name, number in ((b"id", index), (b"total_steps", lengths[-1])):
-                h5a.create(group, name, h5t.STD_I64LE, h5s.create(h5s.SCALAR)).write(
+            for key, number in ((b"id", index), (b"total_steps", lengths[-1])):
+                h5a.create(group, key, h5t.STD_I64LE, h5s.create(h5s.SCALAR)).write(
                     np.array(number)
                 )
             for name in _FIELDS:

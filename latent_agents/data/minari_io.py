@@ -109,8 +109,9 @@ class DatasetDraft(ExitStack):
             create_namespace(namespace)
         require_writable(self._folder.parent)
         with ExitStack() as opened:
-            self._draft = opened.enter_context(drafting(get_dataset_path() / self._folder.name))
-            self._draft.mkdir()
+            hidden = opened.enter_context(drafting(get_dataset_path() / self._folder.name))
+            self._draft = hidden / "dataset"
+            self._draft.mkdir(parents=True)
             self._storage = MinariStorage.new(
                 self._draft / "data", task.observation_space, task.action_space, jpeg_encoding=False
             )

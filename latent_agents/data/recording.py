@@ -94,13 +94,12 @@ class Recording:
             for key, values in step.items():
                 self._columns[key] = np.zeros((self._length, *values.shape), values.dtype)
         for key, column in list(self._columns.items()):
-            values = step.get(key)
-            if key[0] == "infos" and (values is None or values.shape != column.shape[1:]):
+            if key[0] == "infos" and (key not in step or step[key].shape != column.shape[1:]):
                 del self._columns[key]
                 continue
             if not np.can_cast(step[key].dtype, column.dtype):  # As when 0 is followed by 0.5.
                 column = self._columns[key] = column.astype(np.result_type(column, step[key]))
-            column[time] = values
+            column[time] = step[key]
         self._time = time + 1
 
     def _seen(self, observation: Batch, infos: Sequence[Mapping[str, Any]]) -> _Columns:

@@ -99,6 +99,6 @@ def strip_of_changes(plan: Plan, width: int, unit: float) -> Image.Image:
 def describe_change(plan: Plan, names: Sequence[str]) -> str:
     """Say how many changes are planned, and what the one under way does."""
     assert plan.route is not None and plan.changes is not None
-    moved, left = np.flatnonzero(plan.changes[0]), len(plan.changes)
+    moved, left = np.flatnonzero(plan.changes[0]).tolist(), len(plan.changes)
     now = ", ".join(f"{names[index]} = {plan.route[0, index]:.3g}" for index in moved)
     return f"{left} change{'s' * (left != 1)} to go. Now: {now or 'the goal'}"

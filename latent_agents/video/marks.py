@@ -66,7 +66,7 @@ class Marks:
         centres = self._pixels(landmarks)[:, 0]
         if self._layer is None or not np.array_equal(self._layer[0], centres, equal_nan=True):
             self._layer = centres, Image.new("RGBA", size)
-            pen, radius, shades = ImageDraw.Draw(self._layer[1]), 0.8, colours.LANDMARK
+            pen, radius, shades = ImageDraw.Draw(self._layer[1]), 0.8, np.array(colours.LANDMARK)
             if landmarks.shape[1] == 3:
                 ranks = landmarks[:, 2].argsort().argsort() * len(colours.HEIGHTS) // len(landmarks)
                 radius, shades = 1.1, np.take(colours.HEIGHTS, ranks)

@@ -74,4 +74,5 @@ def as_camera(model: mujoco.MjModel, choice: ViewChoice) -> mujoco.MjvCamera:
 @cache
 def _stock_settings(env_id: str, maze: Maze | None) -> str:
     with make_env(env_id, **({"maze_map": maze.to_map()} if maze else {})) as env:
-        return repr(getattr(own_renderer(env.unwrapped), "default_cam_config", None))
+        renderer = own_renderer(env.unwrapped)
+    return repr(renderer and renderer.default_cam_config)

@@ -1,6 +1,7 @@
 """Still pictures of mazes, graphs of places and bridges."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,6 +20,8 @@ from latent_agents.video import colours
 from latent_agents.video.goal_view import GoalView, principal_plane
 
 _MOST_JUMPS = 200
+_ARROWS: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1.15, "width": 0.003}
+_ARCS: dict[str, Any] = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.2", "mutation_scale": 9}
 
 
 def draw_maze(ax: Axes, maze: Maze) -> None:
@@ -105,18 +108,10 @@ def _draw_edges(ax: Axes, graph: Plan, points: Array, shown: Array) -> None:
     )
     if len(one_way := points[edges[inside & ~both_ways & ~jumps]]):
         tails, heads = one_way[:, 0].T, one_way[:, 1].T
-        arrows = {
-            "angles": "xy",
-            "scale_units": "xy",
-            "scale": 1.15,
-            "width": 0.003,
-            "headwidth": 5,
-        }
-        ax.quiver(*tails, *heads - tails, color=colours.ONE_WAY, **arrows)
+        ax.quiver(*tails, *heads - tails, color=colours.ONE_WAY, **_ARROWS)
         ax.plot([], [], "->", color=colours.ONE_WAY, lw=0.8, ms=4, label="One-way edge")
     for tail, head in points[edges[inside & jumps][:_MOST_JUMPS]]:
-        arc = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.2", "mutation_scale": 9}
-        ax.add_patch(FancyArrowPatch(tail, head, color=colours.JUMP, lw=0.8, ls="--", **arc))
+        ax.add_patch(FancyArrowPatch(tail, head, color=colours.JUMP, lw=0.8, ls="--", **_ARCS))
     if (inside & jumps).any():
         ax.plot([], [], "-->", color=colours.JUMP, lw=0.8, ms=4, label="Jump")
     _dots(ax, points[np.unique(starts[leaving])], 70, "white", "Way to another context", "*")

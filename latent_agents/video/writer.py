@@ -39,7 +39,7 @@ class VideoWriter:
         codec, pixels, options = FORMATS[path.suffix[1:]]
         self._encoder = imageio.get_writer(
             self._draft,
-            format="FFMPEG",  # type: ignore[arg-type]
+            format="FFMPEG",
             fps=float(fps),
             codec=codec,
             pixelformat=pixels,
