@@ -27,7 +27,7 @@ class TaskProfile:
 
     Attributes:
         name: Shown when a run starts.
-        leg_steps: The time scale: how many steps a comfortable trip to a nearby goal takes.
+        leg_steps: The subgoal horizon: how many steps an easy trip to a nearby goal takes.
         reward_radius: Goals this close count as reached in training, which then runs on the
             device. It is tighter than ``success_radius``, so that agents stop well inside it.
         success_radius: The task's own rule, which a dense reward does not reveal.

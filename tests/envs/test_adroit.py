@@ -84,7 +84,9 @@ def test_the_flat_target_follows_an_injected_goal(task):
 @pytest.mark.parametrize(("task", "score"), list(zip(TASKS, (100, 100, 120, 95), strict=True)))
 def test_the_shipped_models_solve_their_tasks(task, score):
     model = model_of(task)
-    assert la.evaluate(model, model.wrap(ours(task)), 16 if task == "Pen" else 4).score >= score
+    assert (
+        la.evaluate(model, model.wrap(model.task.spec()), 16 if task == "Pen" else 4).score >= score
+    )
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -122,6 +124,7 @@ class OnFlat:
         )
 
 
+@pytest.mark.slow
 def test_a_model_of_flat_data_runs_on_both_forms_and_heeds_a_given_goal():
     data = la.collect("tests/door-flat-v0", "AdroitHandDoor-v1", OnFlat(), steps=3000)
     model = la.CLaP(data, seed=0, action_lead=0).learn(1200)
@@ -137,6 +140,7 @@ def test_a_model_of_flat_data_runs_on_both_forms_and_heeds_a_given_goal():
     assert not np.allclose(*targets)
 
 
+@pytest.mark.slow
 def test_landmarks_from_data_move_the_flat_target_and_by_default_do_no_harm():
     model = model_of("Relocate")
     data = la.collect("tests/relocate-v0", model.wrap(ours("Relocate")), model, steps=4000)

@@ -62,6 +62,7 @@ def test_sending_a_used_planner_to_another_process_leaves_it_whole():
         assert_same(old[0], new[0])
 
 
+@pytest.mark.slow
 def test_sb3_runs_it_in_other_processes(shipped):
     kwargs = {
         "wrapper_class": LandmarkSubgoalWrapper,
@@ -146,6 +147,7 @@ class RoomOffset(BaseFeaturesExtractor):
         return (seen["desired_goal"] - seen["achieved_goal"])[:, :2] / torch.tensor([1, 1000])
 
 
+@pytest.mark.slow
 def test_sac_with_her_learns_under_subgoal_rewards_from_sound_transitions(room_planner):
     def make(reward="subgoal"):
         return LandmarkSubgoalWrapper(make_room(ends_on_success=False), room_planner, reward)
