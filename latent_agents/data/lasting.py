@@ -9,6 +9,7 @@ _RESTING = 0.55  # The share of steps in which a thing lies still.
 _SPREAD = 0.12  # Its spread while it rests, against its whole spread. A spring has none.
 _PERSISTENCE = 0.2
 _SAME = 0.999  # The correlation of two coordinates that say the same.
+_VELOCITY = 0.9  # And of one with the steps of another, whose velocity it is.
 _PLACE_LAG = 20
 _PLACE_SLACK = 6  # A position forgets its past at most this much faster than the slowest number.
 
@@ -81,11 +82,13 @@ def _left_lying(columns: dict[int, Array], ends: Array) -> list[int]:
 
 
 def _slowest(columns: dict[int, Array], ends: Array) -> list[int]:
-    """Return the columns that are nearly as like their past as the one that is most so."""
+    """Return the columns that are nearly as like their past as any, and are no velocities."""
     lag = int(np.clip(np.median(np.diff(ends, prepend=-1)) / 10, 1, _PLACE_LAG))
+    moves = [np.diff(each) * ~np.isin(np.arange(len(each) - 1), ends) for each in columns.values()]
     lost = {
         index: 1 - _correlation(column, ends, lag, np.ones(len(column), bool))
         for index, column in columns.items()
+        if not any(abs(np.corrcoef(column[1:], each)[0, 1]) > _VELOCITY for each in moves)
     }
     most = min(0.5, _PLACE_SLACK * min(lost.values(), default=0))
     return [index for index in lost if lost[index] <= most]

@@ -7,7 +7,8 @@ from torch import Tensor
 from latent_agents.agents.clap.plans import PlannedWindows
 from latent_agents.agents.decision_transformer.network import Window
 from latent_agents.data.episodes import Episodes
-from latent_agents.landmarks.changes.cutting import beginnings, cut, find_things
+from latent_agents.landmarks.changes.cutting import beginnings, cut
+from latent_agents.landmarks.changes.parting import find_things
 
 _USUAL_LEAD = 0.85  # The quantile of the steps before a change, beyond which play did other things.
 _STRAY_PERCENT = 15  # Of such steps, that are learned from all the same.

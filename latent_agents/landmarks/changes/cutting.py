@@ -5,15 +5,11 @@ import numpy as np
 from latent_agents.arrays import Array, state_keys
 from latent_agents.data import motion
 from latent_agents.data.episodes import Episodes
+from latent_agents.landmarks.changes.parting import find_things
 from latent_agents.landmarks.changes.things import Things
 
 _CUT_OFF_SHARE = 0.3  # If more movements than this last to an episode's end, they are what ends it.
 _RESTING_SHARE = 0.25
-
-
-def find_things(episodes: Episodes) -> Things:
-    """Return the parts of the episodes' goals."""
-    return Things.find(episodes.observations["achieved_goal"].astype(float), episodes.ends)
 
 
 def require_things(episodes: Episodes) -> Things:
@@ -65,7 +61,7 @@ def consists_of_changes(episodes: Episodes) -> bool:
     ends = motion.first_episodes(episodes.ends)
     rows = ends[-1] + 1
     goals = episodes.observations["achieved_goal"][:rows].astype(float)
-    things = Things.find(goals, ends)
+    things = find_things(episodes)
     first, _ = cut(goals, ends, things)
     parts = len(things.groups) + len(things.switches)
     if not len(first) or (parts < 2 and len(first) < 3 * len(ends)):

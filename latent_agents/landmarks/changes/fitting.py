@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from latent_agents.arrays import Array
 from latent_agents.landmarks.changes.model import ChangeModel, effect_inputs
-from latent_agents.landmarks.changes.rules import Rule, Rules, find_rules
+from latent_agents.landmarks.changes.rules import SIGNIFICANCE, Rule, Rules, find_rules
 from latent_agents.landmarks.changes.states import StateSpace
 from latent_agents.landmarks.changes.things import Things
 
@@ -206,14 +206,14 @@ def _blurred(
 
 
 def _hunches(space: StateSpace, before: Array, states: Array) -> list[Rule]:
-    """Return a doubt for each level of a switch from which a kind was never made."""
-    rules = []
-    for switch, count in zip(space.things.switches.tolist(), space.counts, strict=True):
-        for level in np.setdiff1d(np.arange(count), before[:, switch]):
-            expected = len(before) * np.mean(states[:, switch] == level)
-            rule = Rule.of([(switch, 1, level - 0.5), (switch, -1, -level - 0.5)], expected)
-            rules.append(rule._replace(certain=False))
-    return rules
+    """Return a rule for each flag under which a kind was never made, certain or not."""
+    expected, size = len(before) * space.flags(states).mean(axis=0), states.shape[1]
+    return [
+        Rule.of([(size + flag, 1, 0.5)], expected[flag])._replace(
+            certain=expected[flag] > SIGNIFICANCE + np.log(len(expected))
+        )
+        for flag in np.flatnonzero(~space.flags(before).any(axis=0)).tolist()
+    ]
 
 
 def _places(

@@ -1,15 +1,18 @@
 """Following a plan of changes: it is kept while it works, and made anew when it does not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from latent_agents.arrays import Array, Batch
 from latent_agents.landmarks.changes.model import ChangeModel
-from latent_agents.landmarks.changes.search import Failures, Found, keys, search
+from latent_agents.landmarks.changes.search import Failures, Found, keys
 from latent_agents.landmarks.interface import Follower
 from latent_agents.planning import Plan
+
+Find = Callable[[Array, Array, Failures], Found]
+"""Searches from one state to another, given what has failed."""
 
 
 def plan_of(model: ChangeModel, position: Array, route: Array, goal: Array) -> Plan:
@@ -30,8 +33,8 @@ class _Pursuit:
         subgoal: The goal as the change under way will leave it, or the final goal.
     """
 
-    def __init__(self, model: ChangeModel, budget: int, position: Array, goal: Array) -> None:
-        self._model, self._budget, self._things = model, budget, model.space.things
+    def __init__(self, model: ChangeModel, find: Find, position: Array, goal: Array) -> None:
+        self._model, self._find, self._things = model, find, model.space.things
         self.goal, self._aim = goal, model.space.encode(goal)
         self._options, self._failures = model.options(self._aim), Failures()
         self.off_graph = model.is_unknown(goal)
@@ -62,7 +65,10 @@ class _Pursuit:
         patience = self._model.patience[kind] * 1.5 ** self._failures.in_a_row[option]
         if at_rest and self._is_at(self.subgoal, handled):
             self._failures.in_a_row[option], self.done = 0, self.done + 1
-            self._begin() if self.done < len(self.found.options) else self._search()
+            if self.done < len(self.found.options):
+                self._begin()
+            else:
+                self._search()
         elif self._waited > patience * (2 - at_rest) or (at_rest and self._disturbed(handled)):
             self._fail(option)
 
@@ -93,7 +99,7 @@ class _Pursuit:
 
     def _search(self) -> None:
         state = self._model.space.encode(self._position)
-        self.found: Found = search(self._model, state, self._aim, self._budget, self._failures)
+        self.found: Found = self._find(state, self._aim, self._failures)
         self.done, self._expected = 0, state
         self._begin()
 
@@ -110,8 +116,8 @@ class _Pursuit:
 class ChangeFollower(Follower):
     """Shows each env the goal as its next change will leave it."""
 
-    def __init__(self, model: ChangeModel, budget: int) -> None:
-        self._model, self._budget = model, budget
+    def __init__(self, model: ChangeModel, find: Find) -> None:
+        self._model, self._find = model, find
         self._pursuits: dict[int, _Pursuit] = {}
 
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
@@ -127,7 +133,7 @@ class ChangeFollower(Follower):
         for row, position, goal in zip(rows.tolist(), positions, goals, strict=True):
             pursuit = self._pursuits.get(row)
             if pursuit is None or self._model.space.things.differ(goal, pursuit.goal).any():
-                self._pursuits[row] = _Pursuit(self._model, self._budget, position, goal)
+                self._pursuits[row] = _Pursuit(self._model, self._find, position, goal)
             else:
                 pursuit.advance(position)
         pursuits = (self._pursuits[row] for row in rows.tolist())

@@ -11,13 +11,13 @@ from latent_agents.landmarks.changes.cutting import (
     beginnings,
     consists_of_changes,
     cut,
-    find_things,
     require_things,
 )
 from latent_agents.landmarks.changes.fitting import fit_model
 from latent_agents.landmarks.changes.follower import ChangeFollower, plan_of
 from latent_agents.landmarks.changes.model import ChangeModel
-from latent_agents.landmarks.changes.search import search
+from latent_agents.landmarks.changes.parting import find_things
+from latent_agents.landmarks.changes.search import Failures, Found, search
 from latent_agents.landmarks.changes.things import Things
 from latent_agents.landmarks.config import PlannerConfig
 from latent_agents.landmarks.interface import Graph, Route
@@ -92,13 +92,17 @@ class ChangeGraph(Graph):
 
     def follower(self, n_envs: int) -> ChangeFollower:
         """Return fresh episode state for a batch of envs."""
-        return ChangeFollower(self.model, self.budget)
+        return ChangeFollower(self.model, self.find)
+
+    def find(self, start: Array, goal: Array, failures: Failures) -> Found:
+        """Search from one state to another, within the budget."""
+        return search(self.model, start, goal, self.budget, failures)
 
     def route(self, observation: Batch) -> Route | None:
         """Return the goal after each change, or ``None`` if no way is found within the budget."""
         model, goal = self.model, observation["desired_goal"][0]
         start, aim = model.space.encode(np.stack([observation["achieved_goal"][0], goal]))
-        found = search(model, start, aim, self.budget)
+        found = self.find(start, aim, Failures())
         if found.no_route or found.over_budget:
             return None
         steps = model.steps[model.options(aim).kind[found.options]].sum()

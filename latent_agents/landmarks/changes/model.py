@@ -14,6 +14,7 @@ from latent_agents.arrays import Array
 from latent_agents.landmarks.changes.rules import Rules
 from latent_agents.landmarks.changes.states import StateSpace
 
+_PRIOR_ODDS = 0.05  # That a given level of a given switch prevents a given change.
 _DETOUR = 0.1  # The extra cost of a move that does not take a thing to its goal, in changes.
 _CROWDING = 0.5  # And of one that ends where another thing is, or belongs.
 
@@ -23,18 +24,6 @@ class Options(NamedTuple):
 
     kind: Array
     target: Array
-
-
-class Outcomes(NamedTuple):
-    """What each option does to each state: ``(states, options)``, and ``after`` a state for each.
-
-    ``cost`` is in changes, and grows with the evidence against. That of a ``forbidden`` one is
-    beyond chance.
-    """
-
-    after: Array
-    cost: Array
-    forbidden: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,29 +69,39 @@ class ChangeModel:
         kind = np.append(np.arange(direct), count + self.place_things[away])
         return Options(kind, np.concatenate([np.tile(goal, (direct, 1)), self.places[away]]))
 
-    def outcomes(self, states: Array, options: Options, goal: Array) -> Outcomes:
-        """Try every option on every state."""
-        shape, size = (len(states), len(options.kind)), states.shape[1]
-        result = Outcomes(np.empty((*shape, size)), np.ones(shape), np.zeros(shape, bool))
-        things = np.maximum(options.kind - len(self.shifts), -1)
+    def outcomes(
+        self, states: Array, options: Options, goal: Array, strict: bool
+    ) -> tuple[Array, Array]:
+        """Try every option on every state.
+
+        Returns:
+            The states after, shape ``(states, options, goal_size)``, and the costs in changes,
+            which grow with the evidence against. If ``strict``, a certain rule makes one infinite.
+        """
+        size, things = states.shape[1], np.maximum(options.kind - len(self.shifts), -1)
+        after, costs = np.empty((len(states), len(things), size)), np.ones((len(states), len(things)))
+        penalties = self._penalties[int(strict)]
         for thing in np.unique(things).tolist():
             chosen = things == thing
             kinds = options.kind[chosen]
             aimed = self._aimed(states, thing, kinds, options.target[chosen])
             before = np.broadcast_to(states[:, None], aimed.shape)
-            features = (
-                self.space.features(states)
-                if thing < 0
-                else self.space.features(before.reshape(-1, size), thing, aimed.reshape(-1, size))
-            )
+            starts = states if thing < 0 else before.reshape(-1, size)
+            features = self.space.features(starts, thing, aimed.reshape(-1, size))
             features = features.reshape(len(states), -1, features.shape[1])
             which, met = _met(self.obstacles, features, kinds)
-            result.cost[:, chosen] += met @ np.log1p(self.obstacles.evidence[which])
-            result.forbidden[:, chosen] = met @ self.obstacles.certain[which]
+            costs[:, chosen] += np.where(met, penalties[which], 0).sum(axis=-1)
             if thing >= 0:
-                result.cost[:, chosen] += self._parking(before, aimed, thing, goal)
-            result.after[:, chosen] = self._with_side_effects(before, aimed, features, kinds, goal)
-        return result
+                costs[:, chosen] += self._parking(before, aimed, thing, goal)
+            after[:, chosen] = self._with_side_effects(before, aimed, features, kinds, goal)
+        return after, costs
+
+    @cached_property
+    def _penalties(self) -> Array:
+        """What breaking each rule costs as a last resort, and otherwise: the odds that it is real."""
+        evidence, certain = self.obstacles.evidence, self.obstacles.certain
+        odds = np.where(certain, np.inf, _PRIOR_ODDS * np.exp(evidence * ~certain))
+        return np.stack([np.log1p(evidence), odds])
 
     @cached_property
     def side_effects(self) -> Array:

@@ -13,12 +13,14 @@ from scipy.special import xlogy
 
 from latent_agents.arrays import Array
 
+SIGNIFICANCE = 4.0
+"""The evidence that a rule needs, beyond what the number of possible rules gives by chance."""
+
 _DEPTH = 3  # Conditions in a rule.
 _BEAM = 32
 _MOST_RULES = 24
 _EXCEPTION = 4.6  # The evidence that one exception takes away: the log of odds of 100 to 1.
 _MOST_EXCEPTIONS = 0.1
-_SIGNIFICANCE = 4.0  # Evidence beyond what the number of possible rules would give by chance.
 _AS_GOOD = 0.5  # A difference in evidence that is none. It is less than one row.
 _QUANTILES = (1 - np.cos(np.linspace(0, np.pi, 33))) / 2  # They lie closest in the tails.
 
@@ -88,7 +90,7 @@ def find_rules(wanted: Array, exceptions: Array, weight: float = 1.0) -> list[Ru
         for rows in (wanted, exceptions)
     )
     if not len(exceptions):
-        return [Rule.of([], weight * len(wanted))] * (weight * len(wanted) > _SIGNIFICANCE)
+        return [Rule.of([], weight * len(wanted))] * (weight * len(wanted) > SIGNIFICANCE)
     rules: list[Rule] = []
     for depth in range(1, _DEPTH + 1):  # Short rules go first, since they generalise best.
         while len(rules) < _MOST_RULES:
@@ -127,7 +129,7 @@ def _contrast(expected: Array, seen: Array) -> Array:
     even = expected * seen.sum(axis=0) / (expected.sum(axis=0) + 1e-9)
     uneven = xlogy(seen, seen / (even + 1)).sum(axis=0).clip(min=0)
     promise = uneven * np.where(seen < even, 1, 0.5) + 1e-3 * expected.min(axis=0)
-    return promise * (expected > _SIGNIFICANCE) * (seen > 0)
+    return promise * (expected > SIGNIFICANCE) * (seen > 0)
 
 
 class _Miner:
@@ -142,7 +144,7 @@ class _Miner:
     def best_box(self, depth: int) -> Box:
         """Return the best significant box of ``depth`` conditions at most, by beam search."""
         best: Box = ()
-        beam, to_beat = [best], _SIGNIFICANCE
+        beam, to_beat = [best], SIGNIFICANCE
         for conditions in range(1, depth + 1):
             promising: dict[Box, float] = {}
             for box in beam:

@@ -56,10 +56,10 @@ def keys(model: ChangeModel, states: Array) -> list[bytes]:
 
 
 def search(
-    model: ChangeModel, start: Array, goal: Array, budget: int, failures: Failures | None = None
+    model: ChangeModel, start: Array, goal: Array, budget: int, failures: Failures
 ) -> Found:
     """Find changes from one state to another, making at most about ``budget`` states."""
-    options, failures = model.options(goal), failures or Failures()
+    options = model.options(goal)
     usable = np.array([failures.in_a_row[row] < _GIVE_UP for row in range(len(options.kind))])
     strict = _Search(model, options, goal, failures, usable)
     found = strict.run(start, budget * 3 // 4)
@@ -115,13 +115,14 @@ class _Search:
     def _expand(self, batch: list[bytes]) -> None:
         nodes = self._nodes
         states = np.array([nodes[key][3] for key in batch])
-        after, costs, forbidden = self._model.outcomes(states, self._options, self._goal)
+        strict = self._usable is not None
+        after, costs = self._model.outcomes(states, self._options, self._goal, strict)
         self.made += max(costs.size, _LEAST_CHARGE)
         for row, key in enumerate(batch):
             costs[row] += nodes[key][0]
             for option, count in self._failures.by_state.get(key, {}).items():
                 costs[row, option] += _FAILURE_COST * count
-        allowed = np.ones_like(forbidden) if self._usable is None else self._usable & ~forbidden
+        allowed = np.isfinite(costs) & (True if self._usable is None else self._usable)
         parents, options = np.nonzero(allowed)
         after = after[allowed]
         columns = (costs[allowed], self._estimate(after), parents, options)

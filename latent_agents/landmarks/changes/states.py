@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from latent_agents.arrays import Array
 from latent_agents.landmarks.changes.things import Things
 
+_MOST_PAIR_FLAGS = 400
 _FAR = 20  # In tolerances: the distance at which no neighbour is seen.
 
 
@@ -68,7 +70,7 @@ class StateSpace:
         both of its ends, and how they lie to each other and to its peers. Those
         features are laid out alike for all such things, so that one rule can serve them all.
         """
-        parts = [before, before[:, self._flags[0]] == self._flags[1]]
+        parts = [before, self.flags(before)]
         if aimed is not None and thing >= 0:
             group = self.things.groups[thing]
             origin, target = before[:, group], aimed[:, group]
@@ -88,12 +90,25 @@ class StateSpace:
         of_thing = self.things.tolerance[self.things.leads[thing]] if thing >= 0 else 0
         return np.append(of_state, np.full(features - len(of_state), of_thing)) / 3
 
+    def flags(self, states: Array) -> Array:
+        """Return whether each switch is at each level, and each dial so far ahead of each other.
+
+        A dial is a switch of three levels or more. These follow the state among the features.
+        """
+        switch, other, counts, level = self._flags
+        switches = np.column_stack([states[:, self.things.switches], np.zeros(len(states))])
+        return (switches[:, switch] - switches[:, other]) % counts == level
+
     @cached_property
     def _flags(self) -> Array:
-        """The coordinate and level of each feature that tells whether a switch is at that level."""
-        pairs = zip(self.things.switches, self.counts, strict=True)
-        flags = [(switch, level) for switch, count in pairs for level in range(1, count - 1)]
-        return np.array(flags, int).reshape(-1, 2).T
+        """For each flag: a switch, the one that it is measured from or -1, its levels, and one."""
+        counts = self.counts.tolist()
+        pairs = [(a, b) for a, b in combinations(range(len(counts)), 2) if counts[a] == counts[b] > 2]
+        if sum(counts[switch] for switch, _ in pairs) > _MOST_PAIR_FLAGS:
+            pairs = []
+        pairs += [(switch, -1) for switch in range(len(counts))]
+        flags = [(a, b, counts[a], level) for a, b in pairs for level in range(counts[a])]
+        return np.array(flags, int).reshape(-1, 4).T
 
 
 def _lengths(offsets: Array) -> Array:

@@ -1,0 +1,126 @@
+"""CLaP with its defaults on OGBench's play data. Make the data with ``ogbench_data.py`` first.
+
+Models are kept. To measure with more episodes, raise ``EPISODES`` and delete the result files.
+"""
+
+import time
+import tracemalloc
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from common import SHARED
+from ogbench_tasks import TASKS, clap, data_path, five_tasks, goal_env
+
+import latent_agents as la
+from latent_agents.arrays import Array
+from latent_agents.bench import Job, Table
+from latent_agents.bench.suite import Result
+from latent_agents.landmarks.changes.graph import ChangeGraph
+from latent_agents.landmarks.changes.search import Failures, Found
+from latent_agents.wrappers import GoalBridgeWrapper
+
+NAMED, AUTO = "Coordinates named", 'achieved="auto"'
+STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
+EPISODES = {NAMED: 10, AUTO: 10, STRAIGHT: 2, GREEDY: 2}  # Of each task. OGBench's protocol has 50.
+
+
+def cubes(count: int) -> list[int]:
+    """Return where the cubes' positions are in an observation."""
+    return [19 + 9 * cube + axis for cube in range(count) for axis in range(3)]
+
+
+def buttons(count: int) -> list[int]:
+    """Return where the buttons' states are."""
+    return [20 + 4 * button for button in range(count)]
+
+
+GOALS = {
+    "cube-double": cubes(2),
+    "cube-triple": cubes(3),
+    "cube-quadruple": cubes(4),
+    "scene": [*cubes(1), 29, 33, 36, 38],
+    "puzzle-4x4": buttons(16),
+    "puzzle-4x5": buttons(20),
+    "puzzle-4x6": buttons(24),
+}
+
+
+class GreedyGraph(ChangeGraph):
+    """Takes the possible change that leaves the fewest things and switches wrong, and no more."""
+
+    def find(self, start: Array, goal: Array, failures: Failures) -> Found:
+        """Look one change ahead."""
+        model, things = self.model, self.model.space.things
+        after, costs = model.outcomes(start[None], model.options(goal), goal, strict=True)
+        differ = things.differ(*map(model.space.decode, (np.vstack([after[0], start]), goal)))
+        wrong = differ[:, [*things.leads, *things.switches]].sum(axis=1)
+        best = int((wrong[:-1] + costs[0]).argmin())
+        return Found([best], after[0, [best]]) if wrong[-1] else Found([], after[0, :0])
+
+
+def success(task: str, method: str, episodes: int, seed: int) -> Result:
+    """Run a dataset's five tasks."""
+    name, achieved = f"{task}-play", GOALS[task]
+    if method == AUTO:
+        achieved = list(la.Episodes.load(data_path(name), "auto").achieved)
+    # Where "auto" finds the named coordinates, it trains the very same model.
+    label = "named" if achieved == GOALS[task] else "auto"
+    model, training = clap(SHARED / f"{name}-{label}-{seed}.safetensors", name, achieved, seed)
+    if method == GREEDY:
+        graph = model.landmarks.graph
+        greedy = GreedyGraph(graph.model, graph.experience, graph.budget)
+        model.landmarks = replace(model.landmarks, graph=greedy)
+
+    def make() -> gym.Env[Any, Any]:
+        env = goal_env(name, achieved)
+        return GoalBridgeWrapper(env, model.planner) if method == STRAIGHT else model.wrap(env)
+
+    first_seed = 1_000 * (10 * list(EPISODES).index(method) + seed + 10)
+    return five_tasks(model, make, episodes, first_seed) | training
+
+
+def planning(task: str, seed: int) -> Result:
+    """Time the plans of the five tasks, and measure the memory that the last one takes."""
+    name, achieved = f"{task}-play", GOALS[task]
+    planner = la.LandmarkPlanner.from_dataset(la.Episodes.load(data_path(name), achieved), seed)
+    env, seconds, changes = goal_env(name, achieved), [], []
+    for number in TASKS:
+        observation = env.reset(seed=seed, options={"task_id": number})[0]
+        ends = observation["achieved_goal"], observation["desired_goal"]
+        start = time.process_time()
+        changes.append(len(planner.route(*ends).subgoals))
+        seconds.append(time.process_time() - start)
+    tracemalloc.start()
+    planner.route(*ends)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {"seconds": max(seconds), "changes": max(changes), "megabytes": peak / 1e6}
+
+
+def jobs(method: str, seeds: int) -> list[Job]:
+    """Return one method's jobs."""
+    config = {"method": method, "episodes": EPISODES[method]}
+    return [
+        Job(task, method, seed, success, config | {"task": task})
+        for task in GOALS
+        for seed in range(seeds)
+    ]
+
+
+CONTROLS = sorted(jobs(STRAIGHT, 1) + jobs(GREEDY, 1), key=lambda job: list(GOALS).index(job.task))
+PLANNING = [Job(task, "Search", 0, planning, {"task": task}) for task in GOALS]
+FIGURES = {"Success": "success", "Steps": "steps", "CPU seconds of training": "training_seconds"}
+
+JOBS, PAGE = jobs(NAMED, 2) + jobs(AUTO, 1) + CONTROLS + PLANNING, "../docs/changes.md"
+REPORTS = [
+    Table("named", jobs(NAMED, 2), FIGURES, provenance=True),
+    Table("auto", jobs(AUTO, 1), FIGURES),
+    Table("controls", CONTROLS, {"Success": "success"}),
+    Table(
+        "planning",
+        PLANNING,
+        {"Slowest plan, CPU seconds": "seconds:.3f", "Most changes": "changes", "MB": "megabytes:.1f"},
+    ),
+]
