@@ -234,7 +234,7 @@ JOBS = [Job("U $\\\\maze$", "L3P", 0, train_l3p, CONFIG)]
 
 
 @pytest.mark.parametrize(
-    "name", ["robots", "l3p_mazes", "clap_mazes", "adroit", "plug_in", "rivals"]
+    "name", ["robots", "l3p_mazes", "clap_mazes", "adroit", "plug_in", "rivals", "calls"]
 )
 def test_the_docs_tables_are_those_of_the_kept_results(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))

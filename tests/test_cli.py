@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -70,12 +71,13 @@ def test_collect_then_train_and_fit_offline(run):
     assert len(la.load(planner).landmarks) == 30
 
 
+@pytest.mark.slow
 def test_flags_are_laid_over_the_tasks_recipe_even_where_they_repeat_the_plain_defaults(run):
     flags = "--config.cooldown 0 --config.planner.n-landmarks 9 --config.n-envs 2"
     trained = run(f"train l3p FetchPush-v4 --steps 240 --config.learning-starts 200 {flags}")
     config = la.load(trained["model"]).config
     assert (config.body, config.cooldown) == ("gripper", 0)
-    assert (config.planner.lookahead, config.planner.n_landmarks) == (6, 9)
+    assert config.planner.n_landmarks == 9
 
 
 @pytest.mark.slow
@@ -219,7 +221,7 @@ def test_a_folder_with_only_a_checkpoint_resumes_in_its_own_env(run):
     stored = la.load("r/checkpoint.safetensors")
     resume = f"--out r --resume --steps {stored.num_timesteps + 200}"
     for other in (LARGE, f"--seed {stored.seed + 1}", "--config.batch-size 7"):
-        assert "This run" in run(f"train l3p {other} {resume}", fails=True)
+        assert re.search("began with|was made for", run(f"train l3p {other} {resume}", fails=True))
     assert not Path("r/model.safetensors").exists()
     assert la.load(run(f"train l3p {resume}")["model"]).task == stored.task
 

@@ -53,6 +53,8 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             ``close``.
     """
 
+    one_at_a_time = True  # Evaluation then steps this very env, without remark.
+
     def __init__(
         self,
         env: gym.Env[Any, Any],
@@ -103,7 +105,6 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._folder = require_writable(folder)
         self._chosen = range(episodes) if isinstance(episodes, int) else episodes
         self._fps, self._format, self._name = fps, format, name
-        self.one_at_a_time = True  # Evaluation then steps this very env, without remark.
         self.paths: list[Path] = []
         self._episode = 0
         self._overlay = Overlay(self._camera, self._style)

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -124,9 +125,8 @@ def one_env(source: Recipe | gym.Env[Any, Any]) -> gym.Env[Any, Any]:
 
 def describe(recipe: Recipe) -> Task:
     """Return the task of the envs that a recipe makes."""
-    with one_env(recipe) as env:
-        task = Task.of(env)
-    return task
+    with closing(one_env(recipe)) as env:
+        return Task.of(env)
 
 
 def read_indices(words: Sequence[str]) -> list[int] | Literal["auto"] | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,13 @@ Record = dict[str, Any]
 
 @contextmanager
 def run_folder(chosen: Path | None, name: str, resume: bool = False) -> Iterator[Path]:
-    """Yield a folder that holds no one's results, unless resuming, and that no other run has."""
-    if resume and not (chosen and chosen.is_dir()):
-        raise ValueError("--resume needs --out with the folder of the run to go on with.")
-    folder = chosen or claim_folder(RUNS / name)
+    """Yield a folder that holds no one's results, unless resuming, and that no other run has.
+
+    Folders that were made for it are removed if it stays empty.
+    """
+    wanted = chosen or RUNS / name
+    new_parents = [parent for parent in wanted.parents if not parent.exists()]
+    is_new, folder = not (chosen and chosen.exists()), chosen or claim_folder(wanted)
     try:
         with exclusive_folder(folder):
             found = {file.name for file in folder.iterdir() if not file.name.startswith(".")}
@@ -31,7 +34,27 @@ def run_folder(chosen: Path | None, name: str, resume: bool = False) -> Iterator
                 raise FileExistsError(f"{folder} is not empty. Choose another --out{also}.")
             yield folder
     except Timeout:
+        is_new = False
         raise FileExistsError(f"Another run is using {folder}. Choose another --out.") from None
+    finally:
+        if is_new and not any(folder.glob("[!.]*")):
+            with suppress(OSError):
+                (folder / ".lock").unlink(missing_ok=True)
+                for empty in (folder, *new_parents):
+                    empty.rmdir()
+
+
+@contextmanager
+def setting_up(folder: Path, record: Record | None) -> Iterator[None]:
+    """Record a new run before the slow work of setting it up, and forget it if that is refused."""
+    if record is not None:
+        write_record(folder, record)
+    try:
+        yield
+    except Exception:
+        if record is not None:
+            (folder / RECORD).unlink()
+        raise
 
 
 def read_record(folder: Path | None) -> Record | None:

@@ -1,6 +1,7 @@
 """The flags that choose a learner's settings."""
 
 import argparse
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
@@ -68,6 +69,15 @@ class Settings:
         if self._compile is None:
             return config
         return replace(config, compile=_compile_choice(self._compile))
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the flags as a learner's keywords, which leave it to choose the rest."""
+        config = self.over(self.shown)
+        named = re.findall(r"(?:^| )(?:--)?config\.([\w-]+)", " ".join(self.argv))
+        names = {name.removeprefix("no-").replace("-", "_") for name in named}
+        names |= {"compile"} if self._compile is not None else set()
+        given = {name: value for name, value in vars(config).items() if name in names}
+        return {"preset": self.preset or "auto", **given}
 
 
 def require_same_config(begun: Any, asked: Any) -> None:

@@ -113,7 +113,7 @@ def _described(batch: VecEnv) -> tuple[Task, EnvSpec | None]:
     onlookers = {
         f"{kind.__module__}:{kind.__name__}"
         for kind in (Monitor, *map(type, layers(batch)))
-        if kind is Monitor or hasattr(kind, "plans")
+        if kind is Monitor or hasattr(kind, "plans") or hasattr(kind, "one_at_a_time")
     }
     kept = tuple(each for each in spec.additional_wrappers if each.entry_point not in onlookers)
     return task, replace(spec, max_episode_steps=task.time_limit, additional_wrappers=kept)
