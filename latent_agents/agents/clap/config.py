@@ -7,7 +7,8 @@ from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
 from latent_agents.bridge.config import BridgeConfig
 from latent_agents.landmarks.config import PlannerConfig
 
-_LANDMARKS = PlannerConfig(graph="places", lookahead=2.5)  # The bridge rounds corners by itself.
+# The bridge rounds corners by itself.
+_LANDMARKS = PlannerConfig(graph="places", lookahead=2.5, line_of_sight=False)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ CLAP_PRESETS = {
         huber=0.1,
         weight_decay=0.05,
         batch_size=512,
-        updates=8_000,
+        updates=6_000,
         pretraining_updates=0,
         encoder_updates=200,
         refinement_updates=0,
