@@ -1,5 +1,6 @@
 """CLaP on Maze2D: scores, generalisation, and proof that the plan does the work."""
 
+import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -20,15 +21,16 @@ from latent_agents.data.episodes import Episodes
 from latent_agents.envs.controllers import StraightController, WaypointController
 from latent_agents.interop.access import make_env
 from latent_agents.interop.task import Task
-from latent_agents.wrappers import GoalBridgeWrapper
+from latent_agents.wrappers import GoalBridgeWrapper, VecGoalBridgeWrapper
+from latent_agents.wrappers.guided import wrap_any
 
 EPISODES = 200
 PAPER_UPDATES = 750  # At least as much time as the default recipe takes.
 
 
-def maze(size: str = "Large") -> gym.Env[Any, Any]:
-    """Make a Maze2D env."""
-    return make_env(f"LatentAgents/Maze2D-{size}-v0")
+def maze(size: str = "Large") -> str:
+    """Return a Maze2D id."""
+    return f"LatentAgents/Maze2D-{size}-v0"
 
 
 def dataset_id(size: str = "Large", search: str = "shortest") -> str:
@@ -66,10 +68,36 @@ def variant(folder: Path, seed: int, **config: Any) -> Result:
     return train_offline(folder, seed, dataset=dataset_id(), episodes=EPISODES, **config)
 
 
+def bridged(model: la.CLaP) -> gym.Env[Any, Any]:
+    """Return the large maze under a model's bridge, without its landmarks."""
+    return wrap_any(maze(), GoalBridgeWrapper, VecGoalBridgeWrapper, model.planner)
+
+
+def as_in_d4rl() -> Episodes:
+    """Return the same steps in episodes of the scoring horizon, paid at the evaluation goal."""
+    tours, env = data(), make_env(maze())
+    states, goal = tours.observations["observation"], env.reset(seed=0)[0]["desired_goal"]
+    rows = np.delete(np.arange(len(states)), tours.ends)
+    ends = np.arange(1, len(rows) + 1) % Task.of(env).time_limit == 0
+    ends[:-1] |= (states[rows[:-1] + 1] != states[rows[1:]]).any(axis=1)
+    rewards = env.unwrapped.compute_reward(states[rows + 1, :2], goal, {})
+    return Episodes.from_arrays(
+        states[rows], tours.actions[rows], ends, rewards, next_observations=states[rows + 1]
+    )
+
+
+def baseline(agent: str, updates: int, seed: int) -> Result:
+    """Score an agent that learns from rewards, on the data as D4RL gives it."""
+    episodes, start = as_in_d4rl(), time.process_time()
+    model = getattr(la, agent)(episodes, seed=seed, compile=False).learn(updates)
+    cost = {"updates": updates, "training_seconds": round(time.process_time() - start)}
+    return figures(model, model.wrap(maze()), EPISODES) | cost
+
+
 def bridge_alone(seed: int) -> Result:
     """Leave the large model's landmarks out."""
     model = clap(seed=seed)[0]
-    return figures(model, GoalBridgeWrapper(maze(), model.planner), EPISODES)
+    return figures(model, bridged(model), EPISODES)
 
 
 def scripted(waypoints: bool) -> Result:
@@ -81,7 +109,7 @@ def scripted(waypoints: bool) -> Result:
 def random_goals() -> Result:
     """Run the large model on the stock maze's random pairs."""
     model = clap()[0]
-    return figures(model, model.wrap(make_env(LARGE)), EPISODES)
+    return figures(model, model.wrap(LARGE), EPISODES)
 
 
 def short_episodes(landmarks: bool) -> Result:
@@ -103,7 +131,7 @@ def short_episodes(landmarks: bool) -> Result:
         return la.CLaP(Episodes.join(pieces, data().task), seed=0).learn()
 
     model = trained("clap-short-episodes", train)[0]
-    env = model.wrap(maze()) if landmarks else GoalBridgeWrapper(maze(), model.planner)
+    env = model.wrap(maze()) if landmarks else bridged(model)
     return figures(model, env, EPISODES, pairs="hard")
 
 
@@ -113,7 +141,7 @@ def wrong_goal() -> Result:
     corner = np.array([-4.5, 3.0])
 
     def misled() -> gym.Env[Any, Any]:
-        env = maze()
+        env = make_env(maze())
         return model.wrap(
             gym.wrappers.TransformObservation(
                 env, lambda o: o | {"desired_goal": corner}, env.observation_space
@@ -129,7 +157,8 @@ SCORES = [
     for seed in range(3)
 ]
 EQUAL_UPDATES = sum(CLaPConfig().stage_updates.values())
-UNSTEADY = ("The bridge without landmarks", "No refinement", "Decision Transformer")
+BRIEF_CQL = "CQL, 20,000 of the usual 1,000,000 updates"
+UNSTEADY = ("The bridge without landmarks", "No refinement", "Decision Transformer", BRIEF_CQL)
 OTHERS = [
     Job("Large", method, seed, work, config)
     for method, work, config in (
@@ -140,12 +169,12 @@ OTHERS = [
         ("Steering straight at the goal", scripted, {"waypoints": False}),
         (
             "Decision Transformer",
-            variant,
+            baseline,
             {"agent": "DecisionTransformer", "updates": EQUAL_UPDATES},
         ),
-        ("CQL", variant, {"agent": "CQL"}),
+        (BRIEF_CQL, baseline, {"agent": "CQL", "updates": 20_000}),
         (
-            "CLaP as published",
+            "CLaP as published, stopped after 750 of its 214,000 updates",
             variant,
             {"agent": "CLaP", "updates": PAPER_UPDATES, "settings": {"preset": "paper"}},
         ),
