@@ -8,6 +8,7 @@ from latent_agents.interop.task import Task
 from latent_agents.training.presets import require_choices
 
 MAX_LANDMARKS = 10_000
+LOOKAHEAD = 1.25  # Subgoal horizons.
 _ONLY_FOR = {"temperature": "greedy", "local_horizon": "greedy", "cleanup_steps": "waypoint"}
 
 
@@ -50,6 +51,8 @@ class PlannerConfig:
     line_of_sight: bool = True
     """``from_dataset`` has seen no agent round a corner, so it aims only along straight lines that
     stay where the data went."""
+    always_plan: bool = False
+    """Follow routes from the first step, even where fitting finds that landmarks do not help."""
     search_budget: int = 200_000
     """The most states that one search over changes may make."""
 
@@ -67,6 +70,12 @@ class PlannerConfig:
         for name, follower in _ONLY_FOR.items():
             if (value := getattr(self, name)) and not (value > 0 and self.follower == follower):
                 raise ValueError(f"{name} must be 0, or positive with follower={follower!r}.")
+
+    @property
+    def may_stand_back(self) -> bool:
+        """Whether fitting may decide to show the task's goal. A short look-ahead forbids it."""
+        is_short = (self.lookahead or LOOKAHEAD) < LOOKAHEAD
+        return self.follower == "route" and not (self.always_plan or is_short)
 
     def fitted_to(self, task: Task) -> Self:
         """Fill in what the task's preset states."""

@@ -36,8 +36,7 @@ def graph_from_networks(
         state_distance: Returns L3P's D, which the published planners ask from the agent's state.
         rng: Decides which visited states are used.
         temporary_nodes: How many visited goals the paper's exploration adds to decoded landmarks.
-        exploring: Whether the graph is to guide the search for more experience. It then tells
-            apart all contexts that might matter, not only those known to.
+        exploring: Unused.
     """
     tracks, published = Tracks.of(episodes), PUBLISHED_GRAPHS.get(config.follower)
     reads_states = published or config.nodes not in ("mixture", "decoded")
@@ -58,4 +57,4 @@ def graph_from_networks(
         landmarks, states = visited[kept], states[kept]
     if published:
         return published.by_threshold(config, reachability, landmarks, states)
-    return PlaceGraph.connect(config, reachability, landmarks, tracks, rng, exploring)
+    return PlaceGraph.connect(config, reachability, landmarks, tracks, rng)

@@ -24,6 +24,7 @@ def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
     settings |= {
         "kind": "places" if config["follower"] == "route" else config["follower"],
         "typical_edge": typical,
+        "step_scale": 1.0,
         "contexts": {"variables": [], "levels": [[]]},
         "direct_steps": 0 if (config["lookahead"] or 0) >= _STANDING_BACK else None,
     }

@@ -58,9 +58,7 @@ def graph_from_trials(
             fit_distance(
                 distance, pairs, measured, _FINAL_UPDATES if final else _ROUND_UPDATES, rng
             )
-        graph = graph_from_networks(
-            config, episodes, distance, None, None, rng, exploring=not final
-        )
+        graph = graph_from_networks(config, episodes, distance, None, None, rng)
 
     assert graph is not None
     return validate(graph, trials, budget, arrivals)

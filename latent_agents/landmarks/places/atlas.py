@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from latent_agents.arrays import Array
-from latent_agents.landmarks.config import PlannerConfig
+from latent_agents.landmarks.config import LOOKAHEAD, PlannerConfig
 from latent_agents.landmarks.places.crossings import Crossings
 from latent_agents.landmarks.places.edges import TRUSTED, Edges, cost_of
 from latent_agents.landmarks.places.footprint import Footprint
@@ -18,8 +18,7 @@ from latent_agents.landmarks.search import adjacency
 from latent_agents.networks.distances import Reachability
 from latent_agents.planning import Plan
 
-_LOOKAHEAD = 1.25
-_LEAP_STEPS = 4
+_LEAP_STEPS = 4  # Brisk steps that only a jump makes up in one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +32,7 @@ class Atlas:
         crossings: What experience showed of the ways between them.
         links: The edges.
         typical_edge: The steps between typical neighbours, beyond which a trip is penalised.
+        step_scale: Turns the network's cautious estimates into the steps of a brisk agent.
         direct_steps: Where landmarks do not help, agents are shown the task's goal for at least
             this many steps, and after that until they stall. ``None`` plans from the start.
         footprint: Where no agent has shown what it can do, subgoals are kept in sight within it.
@@ -44,6 +44,7 @@ class Atlas:
     crossings: Crossings
     links: Edges
     typical_edge: float
+    step_scale: float = 1.0
     direct_steps: int | None = None
     footprint: Footprint | None = None
 
@@ -60,7 +61,7 @@ class Atlas:
     @property
     def edge_steps(self) -> Array:
         """The estimated steps of each edge."""
-        return self.links.steps
+        return np.where(self.links.jumps, 1, self.step_scale * self.links.steps)
 
     @cached_property
     def edge_costs(self) -> Array:
@@ -76,7 +77,7 @@ class Atlas:
     def lookaheads(self) -> tuple[float, float]:
         """The most steps ahead that an agent aims: in general, and where its route is straight."""
         config, horizon = self.config, self.reachability.leg_steps
-        near = horizon * (config.lookahead or _LOOKAHEAD)
+        near = horizon * (config.lookahead or LOOKAHEAD)
         far = max(near, horizon * config.straight_lookahead)
         return config.max_edge or near, config.max_edge or far
 
@@ -106,7 +107,9 @@ class Atlas:
     @cached_property
     def take_off_aims(self) -> Array:
         """What to aim at in order to jump from each node."""
-        return self.landmarks + self.crossings.pushes / self.crossings.take_offs.clip(1)[:, None]
+        nodes = self.regions.nodes_at(np.arange(len(self.regions.points)))
+        pushes, jumps = self.crossings.pushes[nodes].sum(0), self.crossings.take_offs[nodes].sum(0)
+        return (self.regions.points + pushes / jumps.clip(1)[:, None]).repeat(len(nodes), axis=0)
 
     @cached_property
     def ways_out(self) -> Array:
@@ -161,7 +164,7 @@ class Atlas:
         steps[self.edges[taken, 0]] = self.edge_steps[taken]
         (last,) = np.nonzero(following[:-1] == len(self.landmarks))
         ends = self.regions.place_of(goal) * count + last % count
-        steps[last] = self.steps(self.landmarks[last], last, goal, ends)
+        steps[last] = self.step_scale * self.steps(self.landmarks[last], last, goal, ends)
         return steps
 
     def main_component(self) -> Array:

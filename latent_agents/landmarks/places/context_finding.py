@@ -12,23 +12,25 @@ from latent_agents.landmarks.places.regions import Regions
 from latent_agents.landmarks.places.tracks import Tracks
 
 _MOST_CONTEXTS = 64
+_ON_SUSPICION = 16  # The most contexts with variables that are not yet known to matter.
+_SPOT = 0.1  # The share of all places in which a key or a lever may lie.
 _MOST_NODES = 20_000
 _MOST_COMBINATIONS = 4096
 _MOST_VALUES = 16
 _RARELY = 0.05  # The largest share of steps in which a variable may change.
-_BEYOND_CHANCE = 2.0  # Nats of surprise beyond what the luckiest of all the ways would give.
+_BEYOND_CHANCE = 2.5  # Nats of surprise beyond what the luckiest of all the ways would give.
 
 
-def find_contexts(
-    tracks: Tracks, regions: Regions, rng: np.random.Generator, exploring: bool
-) -> Contexts:
+def find_contexts(tracks: Tracks, regions: Regions, rng: np.random.Generator) -> Contexts:
     """Return the contexts that the variables which open or close a way make up.
+
+    Missing one is far worse than taking one too many. So while there is room, those that change at
+    a certain spot, as when a key is picked up, are taken even if no way is known to need them.
 
     Args:
         tracks: The experience.
         regions: The places, as yet without contexts.
         rng: Draws the rows in which to look for variables with few values.
-        exploring: Also take variables that may yet turn out to open a way.
     """
     levels = {each: each.level(tracks.states) for each in _slow(tracks, tracks.sample(rng))}
     if not levels:
@@ -42,9 +44,14 @@ def find_contexts(
         # Once a variable is chosen, changing it is a way too, which another may open.
         nodes = codes * count + places
         scores = {key: _closes_a_way(tracks, places, nodes, at) for key, at in levels.items()}
-        variable = max(scores, key=scores.__getitem__)
-        if scores[variable] < _BEYOND_CHANCE and not exploring:
+        wanted = [key for key in levels if scores[key] >= _BEYOND_CHANCE]
+        if not wanted and codes.max() < _ON_SUSPICION // 2:
+            wanted = [
+                key for key, at in levels.items() if _is_switched_on_the_spot(tracks, places, at)
+            ]
+        if not wanted:
             break
+        variable = max(wanted, key=scores.__getitem__)
         joint = np.unique(codes * _MOST_VALUES + levels.pop(variable), return_inverse=True)[1]
         combinations = math.prod(len(each.values) for each in (*chosen, variable))
         if codes.max() < joint.max() < room and combinations <= _MOST_COMBINATIONS:
@@ -87,6 +94,13 @@ def _told_by(places: Array, levels: Array) -> bool:
     return bool(len(levels) - counts.max(axis=1).sum() < 0.1 * (len(levels) - counts.sum(0).max()))
 
 
+def _is_switched_on_the_spot(tracks: Tracks, places: Array, levels: Array) -> bool:
+    """Whether the level changes within episodes, and nearly always in the same few places."""
+    spots = places[tracks.linked & (np.diff(levels, append=0) != 0)]
+    busiest = np.sort(np.bincount(spots))[::-1][: math.ceil(_SPOT * places.max())]
+    return bool(len(spots) and busiest.sum() >= 0.9 * len(spots))
+
+
 def _closes_a_way(tracks: Tracks, places: Array, nodes: Array, levels: Array) -> float:
     """Return how far beyond chance it is that some way was never taken at one of the levels."""
     episodes = np.cumsum(~np.roll(tracks.linked, 1))
@@ -103,4 +117,9 @@ def _closes_a_way(tracks: Tracks, places: Array, nodes: Array, levels: Array) ->
     taken = np.unique(taken, axis=0)
     ways, which = np.unique(taken[:, 0], return_inverse=True)
     passes = _table(visits[:, 0], visits[:, 1])[ways // (count + 1)]
-    return float(surprise(_table(which, taken[:, 1]).T, passes.T).max() - math.log(len(ways)))
+    by_way = surprise(_table(which, taken[:, 1]).T, passes.T)
+    # A door closes several ways at once, which may all lead into one place.
+    ends = ways % (count + 1)
+    by_end = np.array([np.bincount(ends, level) for level in by_way])
+    by_end *= _table(ends[which], taken[:, 1]).T == 0
+    return float(max(by_way.max(), by_end[:, :count].max()) - math.log(len(ways)))

@@ -71,6 +71,19 @@ class Contexts:
         combinations = np.array(list(product(*map(range, sizes))))
         return (combinations[:, None] == self.levels).sum(axis=2).argmax(axis=1).reshape(sizes)
 
+    def after_the_same_change(self, before: int, after: int) -> list[tuple[int, int]]:
+        """Return each other context that could change as one did, and what it would become."""
+        levels = np.array(self.levels)
+        changed = levels[before] != levels[after]
+        results = map(tuple, np.where(changed, levels[after], levels).tolist())
+        return [
+            (context, self.levels.index(result))
+            for context, result in enumerate(results)
+            if context != before
+            and result in self.levels
+            and (levels[context] == levels[before])[changed].all()
+        ]
+
     def of(self, observation: Batch) -> Array | int:
         """Return each row's context, or the first if the observation holds only goals."""
         if not self.variables or self.variables[0].key not in observation:

@@ -11,8 +11,13 @@ from latent_agents.landmarks.places.pairs import PairTable, tally
 from latent_agents.landmarks.places.regions import Regions
 from latent_agents.landmarks.places.tracks import Tracks
 
+WELL_KNOWN = 20
+"""Passes by a way that was never taken, after which it counts as closed."""
+
 _VICINITY = 6  # Places. Their visits together say how well a spot is known.
+_TRIED = 2  # Passes by a key or a lever that would have shown it to work.
 _SURE = 5.0  # Nats of surprise at which a way is taken to be closed in one context.
+_BACK = 0.1  # Spacings against a flow that an edge may lead.
 _RISKY = 0.02  # The share of passes that end in a jump.
 _PAST_THE_TAKE_OFF = 0.75  # Spacings. Agents brake, so they aim beyond where a jump begins.
 
@@ -75,6 +80,7 @@ class Crossings:
         pushes = np.zeros(regions.landmarks.shape)
         np.add.at(pushes, nodes[rows], positions[rows] + beyond - regions.landmarks[nodes[rows]])
         walks = tally(*np.divmod(ways, total))
+        walks = walks[~_against_the_flow(walks, tracks, regions, nodes, passes)]
         return cls(passes, walks, tally(nodes[rows], nodes[rows + 1]), pushes)
 
     def __add__(self, later: Self) -> Self:
@@ -125,10 +131,47 @@ class Crossings:
         """
         sources, targets = regions.nodes_at(pairs[:, 0]), regions.nodes_at(pairs[:, 1])
         taken, groupings = self.walked(sources, targets), regions.contexts.groupings
-        close_by = self.passes[regions.nodes_at(regions.nearest(_VICINITY))].mean(axis=2)
-        close_by = close_by[:, pairs[:, 0]]
+        close_by = _around(self.passes, regions)[:, pairs[:, 0]]
         by_variable = ((groupings @ taken == 0) * (groupings @ close_by)).max(axis=0)
-        return np.maximum(by_variable, close_by * (surprise(taken, self.passes[sources]) > _SURE))
+        by_context = close_by * (surprise(taken, self.passes[sources]) > _SURE)
+        return np.where(taken.any(0), np.maximum(by_variable, by_context), close_by.sum(0))
+
+    def untried_jumps(self, regions: Regions) -> Array:
+        """Return pairs of nodes that jump as others did, in contexts that hardly came by."""
+        count, found = len(regions.contexts), [np.empty((0, 2), int)]
+        untried = (_around(self.passes, regions) < _TRIED) & (_around(self.take_offs, regions) == 0)
+        places, contexts = np.divmod(self.jumps[:, :2], count)
+        for change in np.unique(contexts[contexts[:, 0] != contexts[:, 1]], axis=0):
+            spots = places[(contexts == change).all(axis=1)]
+            for other in regions.contexts.after_the_same_change(*change):
+                found.append(spots[untried[other[0], spots[:, 0]]] * count + other)
+        return np.unique(np.vstack(found), axis=0)
+
+
+def _around(counts: Array, regions: Regions) -> Array:
+    """Average some count over each node's vicinity, shape ``(contexts, places)``."""
+    return counts[regions.nodes_at(regions.nearest(_VICINITY))].mean(axis=2)
+
+
+def _against_the_flow(
+    walks: Array, tracks: Tracks, regions: Regions, nodes: Array, passes: Array
+) -> Array:
+    """Mark the walks that lead in a direction in which nothing ever moved at one of their ends.
+
+    In a one-way passage, steps sideways cross into regions whose landmarks lie farther back. A
+    chain of such crossings would look like a way through.
+    """
+    (rows,) = np.nonzero(tracks.linked & (np.diff(nodes, append=-1) == 0))
+    moves = (tracks.positions[rows + 1] - tracks.positions[rows]) / regions.stride
+    offsets = np.diff(regions.landmarks[walks[:, :2]], axis=1)[:, 0] / regions.stride
+    against = np.zeros(len(walks), bool)
+    for move, offset in zip(moves.T, offsets.T, strict=True):
+        up, down = (np.bincount(nodes[rows], way, len(passes)) for way in (move > 0, move < 0))
+        flow = np.where(
+            (passes >= WELL_KNOWN) & (up + down >= WELL_KNOWN), np.sign(up) - np.sign(down), 0
+        )
+        against |= (flow[walks[:, :2]] * offset[:, None] < -_BACK * regions.spacing).any(axis=1)
+    return against
 
 
 def leaps(tracks: Tracks, regions: Regions) -> Array:

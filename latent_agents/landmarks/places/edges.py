@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 
 from latent_agents.arrays import Array
-from latent_agents.landmarks.places.crossings import Crossings
+from latent_agents.landmarks.places.crossings import WELL_KNOWN, Crossings
 from latent_agents.landmarks.places.pairs import PairTable
 from latent_agents.landmarks.places.regions import Regions
 from latent_agents.landmarks.search import adjacency
@@ -15,7 +15,7 @@ from latent_agents.networks.distances import Reachability
 TRUSTED = 3.0  # Typical edges. A longer one is kept only to join the graph up.
 NEIGHBOURS = 16  # Only the nearest places are weighed, so that work grows linearly.
 
-_WELL_KNOWN = 20  # Passes by a way that was never taken, after which it counts as closed.
+_UNTRIED = 10  # Typical edges that it costs to count on a jump seen only in other contexts.
 _LOST = 100  # Subgoal horizons that it costs to land where there is no way back.
 
 
@@ -96,8 +96,8 @@ def connect(
     if max_edge is None:
         kept |= _spanning(pairs, steps, len(regions.points))
     passes = crossings.passes.reshape(len(regions.points), -1).sum(axis=1)
-    closed = np.minimum(np.minimum(missed, crossings.passes[sources]), passes[pairs[:, 1]])
-    kept = kept & ~((closed >= _WELL_KNOWN) & (~seen | crossings.go_both_ways))
+    closed = np.minimum(missed, passes[pairs].min(axis=1))
+    kept = kept & ~((closed >= WELL_KNOWN) & (~seen | crossings.go_both_ways))
 
     nodes = np.stack([sources[kept], targets[kept]], axis=1)
     walks = Edges.walks(nodes, np.broadcast_to(steps, kept.shape)[kept])
@@ -125,9 +125,11 @@ def _with_jumps(
     passes, take_offs = crossings.passes, crossings.take_offs
     # One jump may be a glitch in the data, but a context does not change by itself.
     usable = (counts > 1) | ((sources - targets) % len(regions.contexts) != 0)
-    pairs = np.vstack([walks.pairs, crossings.jumps[usable, :2]])
-    waits = 1 + typical * (passes[sources] / take_offs[sources] - 1)
-    costs = np.append(cost_of(walks.steps, typical) + walks.penalties, waits[usable])
+    untried = crossings.untried_jumps(regions)
+    pairs = np.vstack([walks.pairs, crossings.jumps[usable, :2], untried])
+    waits = typical * (passes[sources] / take_offs[sources] - 1)[usable]
+    waits = np.append(waits, np.full(len(untried), _UNTRIED * typical))
+    costs = np.append(cost_of(walks.steps, typical) + walks.penalties, 1 + waits)
     landings, landing = np.unique(targets, return_inverse=True)
     recovery = dijkstra(adjacency(pairs, costs, total), indices=landings, limit=lost).clip(max=lost)
 
@@ -139,8 +141,10 @@ def _with_jumps(
     ]
     return Edges(
         pairs,
-        np.append(walks.steps, np.ones(len(risks))),
-        np.append(walks.penalties + tolls[walks.pairs[:, 0]], waits[usable] - 1 + risks),
+        np.append(walks.steps, np.ones(len(waits))),
+        np.append(
+            walks.penalties + tolls[walks.pairs[:, 0]], waits + np.pad(risks, (0, len(untried)))
+        ),
         np.arange(len(pairs)) >= len(walks.steps),
     )
 

@@ -76,6 +76,10 @@ class Explorer:
         for row, memory in self._follower.failures.items() if self._follower else ():
             if self.trip[row] < 0 and len(memory) >= _JOURNEY_FAILURES:
                 self._steps_left[row] = 0
+        if self._follower:
+            wanted = self._follower.goal_context
+            there = wanted == self._follower.regions.contexts.of(observation)
+            arrived = arrived & (there | (wanted < 0) | (self.trip >= 0))
         (idle,) = np.nonzero(arrived | (self._steps_left <= 0))
         if len(idle):
             self._move_on(idle, {key: part[idle] for key, part in observation.items()})
@@ -105,7 +109,9 @@ class Explorer:
             here = graph.regions.node_of(observation)[~staying]
             rare = np.array([self._rare_node(node) for node in here])
             leaving = self._visits[rare] <= _WORTH_A_JOURNEY * self._visits[here]
-            self.send(rows[~staying][leaving], graph.landmarks[rare[leaving]])
+            rows, rare = rows[~staying][leaving], rare[leaving]
+            self.send(rows, graph.landmarks[rare])
+            self._follower.goal_context[rows] = rare % len(graph.regions.contexts)
 
     def _rare_node(self, here: int) -> int:
         """Draw a node that can be reached from here, most likely a seldom visited one."""
@@ -121,3 +127,4 @@ class Explorer:
         self._trips_left[rows] = _TRIPS_PER_STAY
         if self._follower:
             self._follower.reset(rows, [None] * len(rows))
+            self._follower.goal_context[rows] = -1

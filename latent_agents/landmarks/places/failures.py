@@ -44,6 +44,11 @@ class FailureMemory:
         added = self.penalties(graph.edges[rows, 0], *graph.landmarks[graph.edges[rows].T])
         self.edge_costs[rows] = graph.edge_costs[rows] + added
 
+        # A jump that was to begin here has not come about.
+        here = (away <= _RADIUS * regions.spacing) & graph.links.jumps
+        here &= graph.edges[:, 0] % len(regions.contexts) == self._contexts[-1]
+        self.edge_costs[here] += graph.reachability.leg_steps * _PENALTIES[2]
+
     def penalties(self, nodes: Array, starts: Array, ends: Array) -> Array:
         """Return the added cost of trips in these nodes' contexts. Leading axes are broadcast."""
         regions = self._regions

@@ -26,6 +26,7 @@ from latent_agents.networks.layers import from_arrays, to_arrays
 from latent_agents.planning import Plan
 from latent_agents.storage import Section
 
+_BRISK_STEPS = 5
 _EDGE_ARRAYS = ("edges", "edge_steps", "edge_penalties", "edge_jumps")
 _CROSSING_ARRAYS = ("passes", "walks", "jumps", "pushes")
 
@@ -44,7 +45,6 @@ class PlaceGraph(Atlas, Graph):
         points: Array,
         tracks: Tracks,
         rng: np.random.Generator,
-        exploring: bool = False,
     ) -> Self:
         """Find the contexts and jumps in some experience, and join landmarks by what it shows.
 
@@ -54,16 +54,18 @@ class PlaceGraph(Atlas, Graph):
             points: The landmarks, shape ``(places, goal_size)``.
             tracks: The experience.
             rng: Draws samples of it.
-            exploring: Whether the graph is to guide the search for more experience.
         """
         regions = Regions(points, reachability.stride)
         if config.contexts:
-            regions = replace(regions, contexts=find_contexts(tracks, regions, rng, exploring))
+            regions = replace(regions, contexts=find_contexts(tracks, regions, rng))
         if config.n_landmarks is None:
             regions = with_take_offs(regions, tracks)
         crossings = Crossings.count(tracks, regions)
         links, typical = connect(reachability, regions, crossings, config.max_edge)
-        return cls(config, reachability, regions, crossings, links, typical)
+        lengths = regions.distances(*regions.landmarks[links.pairs.T])
+        estimated = usual_pace(links.steps[~links.jumps], lengths[~links.jumps], typical)
+        scale = 1 / max(1, estimated * tracks.speed(_BRISK_STEPS, regions.stride, rng))
+        return cls(config, reachability, regions, crossings, links, typical, scale)
 
     def __str__(self) -> str:
         contexts = len(self.regions.contexts)
@@ -96,7 +98,7 @@ class PlaceGraph(Atlas, Graph):
         crossings = self.crossings + news
         links, typical = connect(self.reachability, regions, crossings, self.config.max_edge, known)
         footprint = self.footprint and self.footprint.joined(tracks.positions, regions)
-        parts = regions, crossings, links, typical, self.direct_steps, footprint
+        parts = regions, crossings, links, typical, self.step_scale, self.direct_steps, footprint
         return type(self)(self.config, self.reachability, *parts)
 
     def overview(self, goal: Array | None = None) -> Plan:
@@ -127,6 +129,7 @@ class PlaceGraph(Atlas, Graph):
             "reachability": self.reachability.settings,
             "contexts": asdict(self.regions.contexts),
             "typical_edge": self.typical_edge,
+            "step_scale": self.step_scale,
             "direct_steps": self.direct_steps,
             "footprint": self.footprint and self.footprint.size,
         }
@@ -161,5 +164,6 @@ class PlaceGraph(Atlas, Graph):
         config, typical = PlannerConfig(**settings["config"]), float(settings["typical_edge"])
         size = settings.get("footprint")
         footprint = Footprint(arrays["footprint"], float(size)) if size else None
-        parts = regions, crossings, links, typical, settings["direct_steps"], footprint
+        scale, direct_steps = float(settings.get("step_scale", 1)), settings["direct_steps"]
+        parts = regions, crossings, links, typical, scale, direct_steps, footprint
         return cls(config, reachability, *parts)

@@ -1,6 +1,9 @@
 """Noticing when agents get no closer to their goals, and how badly."""
 
+import math
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from latent_agents.arrays import Array
 from latent_agents.landmarks.places.atlas import Atlas
@@ -9,6 +12,11 @@ _PATIENCE = 1.25  # Subgoal horizons without progress that count as a stall.
 _CAREFUL = 3  # Subgoal horizons after a stall, in which the agent goes from node to node.
 _INCHING = 0.01  # Typical edges. A stalled agent that gains less between two choices is stuck.
 _SAME_PLACE = 2  # Spacings.
+
+
+def patience(arrivals: ArrayLike) -> int:
+    """Return how long to leave alone an agent that took these steps to its goals unaided."""
+    return math.ceil(1.25 * np.quantile(np.asarray(arrivals), 0.9))
 
 
 class Progress:

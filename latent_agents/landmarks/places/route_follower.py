@@ -28,6 +28,7 @@ class RouteFollower(NodeFollower):
 
     Attributes:
         failures: The memory of each env that has had a failure in its episode.
+        goal_context: The context in which each env is to reach its goal, or -1 for any.
     """
 
     def __init__(self, graph: Atlas, n_envs: int) -> None:
@@ -42,6 +43,7 @@ class RouteFollower(NodeFollower):
         self._hops = np.arange(1, min(_MAX_HOPS, math.ceil(reach)) + 1)
         self._progress = Progress(graph, n_envs)
         self._goal_place, self._context = np.zeros((2, n_envs), dtype=int)
+        self.goal_context = np.full(n_envs, -1)
         self._position = np.zeros_like(self._goal)
         self._jumps = graph.edges[graph.links.jumps]
         self._can_leap = bool(len(graph.crossings.jumps)) or len(self.regions.contexts) > 1
@@ -84,6 +86,7 @@ class RouteFollower(NodeFollower):
             return None
         nodes = self._nodes_from(0, nearby[0, costs.argmin()])
         first = self._sight(rows, here, positions, goals, nodes[None, :1])[1].item()
+        first *= self.graph.step_scale
         steps = first + self.graph.steps_onward(self._following[0], goals[0])[nodes].sum()
         return Route(self._aim(rows, nodes, goals), float(steps))
 
@@ -101,6 +104,10 @@ class RouteFollower(NodeFollower):
             self._progress.shift(row, after - before if math.isfinite(after + before) else 0)
 
     def _search(self, row: int) -> None:
+        if (wanted := self.goal_context[row]) >= 0:
+            self._exits[row, np.arange(self.goal_node) % len(self.regions.contexts) != wanted] = (
+                np.inf
+            )
         super()._search(row)
         walk_on = self._walk_on[row]
         walk_on[:] = self._following[row]

@@ -9,6 +9,7 @@ import torch
 
 from latent_agents.arrays import Array, Batch, state_keys
 from latent_agents.data.episodes import Episodes
+from latent_agents.data.motion import step_sizes
 from latent_agents.data.trajectories import Trajectories
 
 VISITED_SAMPLE = 20_000  # How many stored steps the landmarks are chosen among.
@@ -42,12 +43,18 @@ class Tracks:
         return cls(seen["achieved_goal"][rows].astype(float), states, linked[rows])
 
     @cached_property
+    def brisk_step(self) -> Array:
+        """How far each coordinate moves in one step, when it moves fast."""
+        sizes = self._step_sizes().T
+        return np.array([np.quantile(size[size > 0], 0.9) if size.any() else 1 for size in sizes])
+
+    def _step_sizes(self) -> Array:
+        return step_sizes(self.positions, np.flatnonzero(~self.linked))
+
+    @cached_property
     def jumped(self) -> Array:
         """Whether the step from each row is a jump: a lone step far longer than any usual one."""
-        steps = np.abs(np.diff(self.positions, axis=0, append=self.positions[-1:]))
-        steps[~self.linked] = 0
-        units = [np.quantile(size[size > 0], 0.9) if size.any() else 1 for size in steps.T]
-        lengths = np.linalg.norm(steps / units, axis=1)
+        lengths = np.linalg.norm(self._step_sizes() / self.brisk_step, axis=1)
         if not lengths.any():
             return lengths > 0
         beside = np.maximum(np.roll(lengths, 1), np.roll(lengths, -1))
@@ -67,3 +74,9 @@ class Tracks:
         stretches = Trajectories(np.diff(ends, prepend=-1) - 1, torch.device("cpu"), rng)
         rows = stretches.draw(count)
         return torch.stack([rows, stretches.later(rows, most, fewest)]).numpy()
+
+    def speed(self, steps: int, units: Array, rng: np.random.Generator) -> float:
+        """Return how many ``units`` a step gains in a brisk stretch of so many steps."""
+        before, after = self.positions[self.pairs(VISITED_SAMPLE, steps, steps, rng)]
+        gains = np.linalg.norm((after - before) / units, axis=1)
+        return float(np.quantile(gains[gains > 0], 0.9)) / steps if gains.any() else 0.0

@@ -7,6 +7,7 @@ import numpy as np
 
 from latent_agents.arrays import Array
 from latent_agents.landmarks.places.graph import PlaceGraph
+from latent_agents.landmarks.places.progress import patience
 from latent_agents.landmarks.places.trials import Trials
 from latent_agents.networks.seeding import draw_seed
 
@@ -34,6 +35,7 @@ class FitReport:
         bare_steps: Likewise without.
         landmarks_help: If not, the planner shows the task's goal, and keeps routes for stalls.
         out_of_time: The share of planned failures whose route was too long for an episode.
+        no_route: The share of them for which the graph had none.
     """
 
     env_steps: int
@@ -46,6 +48,7 @@ class FitReport:
     bare_steps: float | None = None
     landmarks_help: bool = True
     out_of_time: float = 0.0
+    no_route: float = 0.0
 
     def __str__(self) -> str:
         parts = [
@@ -86,6 +89,11 @@ class FitReport:
                 "The agent was never seen to get to the other goals from the rest. If it can, "
                 "allow more steps."
             )
+        if failing and self.no_route >= 0.5:
+            return (
+                "Most episodes that failed began where the agent was never seen to get to their "
+                "goals. If it can, allow more steps."
+            )
         if failing and self.out_of_time >= 0.5:
             return "Most routes that failed are too long for an episode: raise its time limit."
         if failing:
@@ -117,18 +125,21 @@ def validate(
     planned = np.concatenate([arrivals for _, arrivals in runs])
     bare = np.concatenate([trials.play(seed, limit, None)[1] for seed in seeds])
 
-    late = []
+    failed: list[float] = []  # The steps that each of their routes should take.
     for first, arrivals in runs:
         for row in np.flatnonzero(np.isinf(arrivals)):
             seen = {key: part[row : row + 1] for key, part in first.items()}
             whole = np.isfinite([seen["achieved_goal"], seen["desired_goal"]]).all()
             route = graph.route(seen) if whole else None
-            late.append(route is not None and route.steps > _ENOUGH_SUCCESS * limit)
+            failed.append(route.steps if route else np.nan)
 
     goals = trials.task_goals()
     covered = graph.regions.covers(goals)
     connected = covered & graph.main_component()[graph.regions.place_of(goals)]
-    both, helps = np.isfinite(planned + bare), _helps(planned, bare)
+    both, helps = (
+        np.isfinite(planned + bare),
+        _helps(planned, bare) or not graph.config.may_stand_back,
+    )
     whole_episodes = limit == (trials.task.time_limit or _LONGEST_EPISODE)
     planned_success, bare_success = (
         float(np.isfinite(steps).mean()) if whole_episodes or not np.isnan(steps).any() else None
@@ -144,11 +155,11 @@ def validate(
         float(planned[both].mean()) if both.any() else None,
         float(bare[both].mean()) if both.any() else None,
         helps,
-        float(np.mean(late or 0)),
+        float(np.mean(np.array(failed or 0) > _ENOUGH_SUCCESS * limit)),
+        float(np.isnan(failed or 0).mean()),
     )
     if not helps:
-        patience = 1.25 * np.quantile(bare[np.isfinite(bare)], 0.9)
-        graph = replace(graph, direct_steps=math.ceil(patience))
+        graph = replace(graph, direct_steps=patience(bare[np.isfinite(bare)]))
     return graph, report
 
 

@@ -115,7 +115,7 @@ class WaypointFollower(_ScoringFollower):
     def _is_at(self, node: int, steps: Array) -> bool:
         """Whether the agent is as close to each of the node's neighbours as the node is."""
         leaving = self.graph.edges[:, 0] == node
-        excess = steps[self.graph.edges[leaving, 1]] - self.graph.edge_steps[leaving]
+        excess = steps[self.graph.edges[leaving, 1]] - self.graph.links.steps[leaving]
         return bool(
             steps[node] < min(self._at_node, self.graph.longest_edge / 2)
             or excess.max(initial=-np.inf) <= 1
