@@ -1,5 +1,6 @@
 import doctest
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,25 +9,41 @@ import imageio.v3 as imageio
 import pytest
 from helpers import python
 
+import latent_agents as la
 from latent_agents.video import gl
 from latent_agents.wrappers import landmark_subgoal
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Blocks marked "py" are fragments; those marked "python" run as they stand.
+# Blocks marked "py" are fragments. Those marked "python" run, one after another on each page.
 SAMPLES = [
-    pytest.param(code, id=page.name)
+    pytest.param("\n".join(blocks), id=page.name)
     for page in PAGES
-    for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", SAMPLES)
-def test_each_sample_runs(code, tmp_path, monkeypatch):
+def test_each_pages_samples_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(code, {})
+    exec(code, {"__name__": "sample"})
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["own_robot", "own_arrays", "control_loop"])
+def test_each_example_succeeds(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert float(capsys.readouterr().out.rpartition("Success:")[2]) >= 0.9
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    assert {*la.__all__, *la.wrappers.__all__} - {*listed} == {"envs"}
+
+
+@pytest.mark.slow
 def test_the_rl_zoo3_entry_gives_an_env_that_the_shipped_policy_crosses():
     code = """
 import gymnasium as gym, rl_zoo3, yaml
@@ -43,6 +60,7 @@ print(la.evaluate(Untimed(), lambda: wrap(gym.make(env_id)), 4, pairs="hard").su
     assert python(code, cwd=ROOT) == "1.0\n"  # In a process of its own: the zoo patches Gymnasium.
 
 
+@pytest.mark.slow
 def test_the_gallery_script_remakes_every_clip(tmp_path):
     if not gl.working_backend():
         pytest.skip("There is no OpenGL here.")
