@@ -1,14 +1,14 @@
 """d3rlpy's and Hugging Face's Decision Transformers, which ``speed.py`` times through a pipe.
 
 d3rlpy pins an older Gymnasium, so this runs in a venv of its own and never imports latent-agents.
-Each line of input is a JSON list of a peer, its sizes, ``"update"`` or ``"act"``, a count
-and a device.
+Each line of input is a JSON list of a peer, its sizes, ``"update"`` or ``"act"``, and a count. The
+answer is the CPU seconds that this took.
 """
 
 import json
 import sys
+import time
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ STATE, ACTION, EPISODES, LENGTH = 8, 2, 50, 300
 class D3rlpy:
     """``d3rlpy.algos.DecisionTransformer``, with its own sampler and stateful wrapper."""
 
-    def __init__(self, layers: int, width: int, context: int, batch_size: int, device: str) -> None:
+    def __init__(self, layers: int, width: int, context: int, batch_size: int) -> None:
         import d3rlpy
 
         rng, steps = np.random.default_rng(0), EPISODES * LENGTH
@@ -38,7 +38,7 @@ class D3rlpy:
             encoder_factory=d3rlpy.models.VectorEncoderFactory(
                 [width], exclude_last_activation=True
             ),
-        ).create(f"{device}:0")
+        ).create("cpu:0")
         self._agent.build_with_dataset(self._data)
 
     def update(self, count: int) -> None:
@@ -56,13 +56,12 @@ class D3rlpy:
 class HuggingFace:
     """``DecisionTransformerModel`` in a bare loop, whose batches cost nothing to draw."""
 
-    def __init__(self, layers: int, width: int, context: int, batch_size: int, device: str) -> None:
+    def __init__(self, layers: int, width: int, context: int, batch_size: int) -> None:
         from transformers import DecisionTransformerConfig, DecisionTransformerModel
 
         sizes = {"hidden_size": width, "n_layer": layers, "n_head": 1, "max_ep_len": 1000}
         config = DecisionTransformerConfig(state_dim=STATE, act_dim=ACTION, **sizes)
         self._model = DecisionTransformerModel(config)
-        self._model.to(device)
         self._optimizer = torch.optim.AdamW(self._model.parameters(), 1e-4, fused=True)
         self._batch = {
             "states": torch.rand(batch_size, context, STATE),
@@ -70,7 +69,6 @@ class HuggingFace:
             "returns_to_go": torch.rand(batch_size, context, 1),
             "timesteps": torch.arange(context).expand(batch_size, -1),
         }
-        self._batch = {key: part.to(device) for key, part in self._batch.items()}
 
     def update(self, count: int) -> None:
         """Train."""
@@ -93,7 +91,7 @@ class HuggingFace:
 
 
 @cache
-def peer(name: str, *sizes: Any) -> Any:
+def peer(name: str, *sizes: int) -> D3rlpy | HuggingFace:
     """Build a peer once."""
     return {"d3rlpy": D3rlpy, "Hugging Face": HuggingFace}[name](*sizes)
 
@@ -102,7 +100,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     answers, sys.stdout = sys.stdout, sys.stderr  # d3rlpy logs to standard output.
     for line in sys.stdin:
-        name, sizes, verb, count, device = json.loads(line)
-        getattr(peer(name, *sizes, device), verb)(count)
-        torch.ones(1, device=device).item()  # Waits for a GPU.
-        print("done", file=answers, flush=True)
+        name, sizes, verb, count = json.loads(line)
+        work, start = getattr(peer(name, *sizes), verb), time.process_time()
+        work(count)
+        print(time.process_time() - start, file=answers, flush=True)
