@@ -121,6 +121,10 @@ REPORTS = [
     Table(
         "planning",
         PLANNING,
-        {"Slowest plan, CPU seconds": "seconds:.3f", "Most changes": "changes", "MB": "megabytes:.1f"},
+        {
+            "Slowest plan, CPU seconds": "seconds:.3f",
+            "Most changes": "changes",
+            "MB": "megabytes:.1f",
+        },
     ),
 ]

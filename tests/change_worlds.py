@@ -114,7 +114,9 @@ def blocks(count):
 
     def moves(state, rng):
         at, found = state.reshape(-1, 2), []
-        tops = [i for i, (x, z) in enumerate(at) if not ((abs(at[:, 0] - x) < 1) & (at[:, 1] > z)).any()]
+        tops = [
+            i for i, (x, z) in enumerate(at) if not ((abs(at[:, 0] - x) < 1) & (at[:, 1] > z)).any()
+        ]
         for i in tops:
             spots = [(x, 0) for x in rng.uniform(0, 15, 4) if (abs(at[:, 0] - x) > 1.2).all()]
             spots += [at[j] + (0, 1) for j in tops if j != i]
@@ -163,7 +165,9 @@ class Workshop(gym.Env):
         self.action_space = spaces.Box(-1, 1, (3,))
 
     def draw(self):
-        places = self.np_random.uniform([-0.9, -0.9, 0.2, -0.9], [-0.2, 0.4, 0.9, 0.4]).reshape(2, 2)
+        places = self.np_random.uniform([-0.9, -0.9, 0.2, -0.9], [-0.2, 0.4, 0.9, 0.4]).reshape(
+            2, 2
+        )
         return np.append(self.np_random.integers(2, size=3), self.np_random.permutation(places))
 
     def reset(self, *, seed=None, options=None):
@@ -175,7 +179,11 @@ class Workshop(gym.Env):
 
     def observe(self):
         own = np.concatenate([self.hand, [self.closed], self.state])
-        return {"observation": own, "achieved_goal": own[3:].copy(), "desired_goal": np.array(self.goal, float)}
+        return {
+            "observation": own,
+            "achieved_goal": own[3:].copy(),
+            "desired_goal": np.array(self.goal, float),
+        }
 
     def step(self, action):
         places, closing = self.state[3:].reshape(2, 2), action[2] > 0
@@ -210,7 +218,9 @@ def handyman(observation):
     target = Workshop.PADS[wrong[-1]] if len(wrong) else state[3:].reshape(2, 2)[block]
     there = np.linalg.norm(target - hand) < 0.06
     if len(wrong) or np.abs(lacks).max() < 0.02:
-        return np.append((10 * (target - hand)).clip(-1, 1), 1 if there and not closed and len(wrong) else -1)
+        return np.append(
+            (10 * (target - hand)).clip(-1, 1), 1 if there and not closed and len(wrong) else -1
+        )
     move = lacks[block] if there and closed else target - hand
     return np.append((10 * move).clip(-1, 1), 1 if there else -1)
 

@@ -19,7 +19,9 @@ def fit(world, play=None, **settings):
 
 def first_info(planner, start, goal):
     follower = planner.follow()
-    follower.subgoal({"achieved_goal": np.array(start, float), "desired_goal": np.array(goal, float)})
+    follower.subgoal(
+        {"achieved_goal": np.array(start, float), "desired_goal": np.array(goal, float)}
+    )
     return {key for key, flag in follower.info.items() if flag}
 
 
@@ -165,7 +167,9 @@ def test_no_way_is_left_once_the_only_one_has_failed(workshop):
 @pytest.mark.parametrize("held_for", [1, 4, 30])
 def test_walking_on_a_grid_is_no_change(held_for):
     rng, rows = np.random.default_rng(0), [np.array([2, 2])]
-    for move in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])[rng.integers(4, size=6000 // held_for)]:
+    for move in np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])[
+        rng.integers(4, size=6000 // held_for)
+    ]:
         for _ in range(held_for):
             rows.append((rows[-1] + move).clip(0, 6))
     rows = np.array(rows, float)
@@ -175,6 +179,8 @@ def test_walking_on_a_grid_is_no_change(held_for):
 
 def test_a_maze_is_places_and_has_no_changes_to_force(maze_data):
     assert not ChangeGraph.suits(la.Episodes.load(maze_data))
-    still = la.Episodes.from_arrays(np.ones((50, 2)), np.eye(50, 2), np.zeros(50, bool), achieved=[0])
+    still = la.Episodes.from_arrays(
+        np.ones((50, 2)), np.eye(50, 2), np.zeros(50, bool), achieved=[0]
+    )
     with pytest.raises(ValueError, match="never changes"):
         la.LandmarkPlanner.from_dataset(still, graph="changes")

@@ -20,7 +20,7 @@ from latent_agents.agents.clap.refinement import TRUSTED_ERROR, Dynamics, refine
 from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
-from latent_agents.arrays import Batch, as_floats, state_keys
+from latent_agents.arrays import Array, Batch, as_floats, state_keys
 from latent_agents.bridge.encoder import BridgeEncoder
 from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
@@ -81,6 +81,20 @@ class CLaP(DecisionTransformer):
         if self._planner is None:
             raise RuntimeError("This model has no bridge yet. Call learn() first.")
         return self._planner
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Array | None = None,
+        deterministic: bool = True,
+    ) -> tuple[Array, tuple[Array, ...]]:
+        """Return the action for one observation or a batch, and the ``state`` to pass next time."""
+        if state and self.config.plan == "change":  # Actions for one change must not outlast it.
+            *_, goals, _ = state
+            begins = (goals[:, -1] != observation["desired_goal"]).any(axis=1)
+            episode_start = begins if episode_start is None else begins | episode_start
+        return super().predict(observation, state, episode_start, deterministic)
 
     def wrap(self, env: EnvSource, target_return: float | None = None) -> Any:
         """Return an env or a ``VecEnv`` under the landmarks, if there are any, and the bridge.

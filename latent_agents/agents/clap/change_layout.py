@@ -65,6 +65,7 @@ class Layout:
         changing = sample[:, :size][:, things.owner != FIXED]
         in_goal = (sample[:, :, None] == changing[:, None]).all(axis=0).any(axis=1)
         robot = (owner < 0) & ~in_goal
+        robot[0] |= not robot.any()  # A decoder needs some state.
         circles = [pair for pair in unit_vectors(states) if len(pair) == 2]
         own_circle = next((pair for pair in circles if robot[pair].all()), None)
         places = _padded(things.groups)

@@ -164,7 +164,11 @@ class Decoder(nn.Module):
         for block in self.blocks:
             tokens = block(tokens, read if block is self.blocks[-1] else _ALL)
         outputs = self.head(self.output_norm(tokens)).float()
-        return outputs if self._discrete else outputs.tanh()
+        if self._discrete:
+            return outputs
+        if self._huber:  # Its bounded slope could not bring back an output that tanh has saturated.
+            return outputs.tanh().detach() + (outputs - outputs.detach())
+        return outputs.tanh()
 
     def loss(self, batch: tuple[Window, Tensor]) -> Tensor:
         """Return the error of imitation on windows and their actions. Choices are one-hot."""

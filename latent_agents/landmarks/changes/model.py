@@ -79,7 +79,10 @@ class ChangeModel:
             which grow with the evidence against. If ``strict``, a certain rule makes one infinite.
         """
         size, things = states.shape[1], np.maximum(options.kind - len(self.shifts), -1)
-        after, costs = np.empty((len(states), len(things), size)), np.ones((len(states), len(things)))
+        after, costs = (
+            np.empty((len(states), len(things), size)),
+            np.ones((len(states), len(things))),
+        )
         penalties = self._penalties[int(strict)]
         for thing in np.unique(things).tolist():
             chosen = things == thing

@@ -72,7 +72,9 @@ def _with_riders_behind(things: Things, trips: list[tuple[Array, Array]]) -> Arr
     for rider, carrier in permutations(range(len(trips)), 2):
         if strangeness(rider, carrier) > 2 * strangeness(carrier, rider) + 1:
             rides = moves[rider][(moves[rider] > near)[:, [rider, carrier]].all(axis=1)]
-            needed = 2 * np.median(rides[:, rider] / rides[:, carrier]) * path[things.leads[carrier]]
+            needed = (
+                2 * np.median(rides[:, rider] / rides[:, carrier]) * path[things.leads[carrier]]
+            )
             path[things.groups[rider]] = max(path[things.leads[rider]], needed)
     return path
 

@@ -55,9 +55,7 @@ def keys(model: ChangeModel, states: Array) -> list[bytes]:
     return list(cells.view(f"V{8 * len(changing)}").ravel().tolist())
 
 
-def search(
-    model: ChangeModel, start: Array, goal: Array, budget: int, failures: Failures
-) -> Found:
+def search(model: ChangeModel, start: Array, goal: Array, budget: int, failures: Failures) -> Found:
     """Find changes from one state to another, making at most about ``budget`` states."""
     options = model.options(goal)
     usable = np.array([failures.in_a_row[row] < _GIVE_UP for row in range(len(options.kind))])

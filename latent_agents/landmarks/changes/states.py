@@ -103,7 +103,9 @@ class StateSpace:
     def _flags(self) -> Array:
         """For each flag: a switch, the one that it is measured from or -1, its levels, and one."""
         counts = self.counts.tolist()
-        pairs = [(a, b) for a, b in combinations(range(len(counts)), 2) if counts[a] == counts[b] > 2]
+        pairs = [
+            (a, b) for a, b in combinations(range(len(counts)), 2) if counts[a] == counts[b] > 2
+        ]
         if sum(counts[switch] for switch, _ in pairs) > _MOST_PAIR_FLAGS:
             pairs = []
         pairs += [(switch, -1) for switch in range(len(counts))]

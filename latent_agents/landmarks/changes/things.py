@@ -15,7 +15,6 @@ from latent_agents.arrays import Array
 SWITCH, FIXED = -1, -2
 
 
-
 @dataclass(frozen=True, eq=False)
 class Things:
     """The parts of a goal. Every array has one entry for each coordinate.
