@@ -12,7 +12,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -191,7 +190,7 @@ def time_call(call: str, grows: str) -> Result:
 def time_starts() -> Result:
     """Time whole processes that do little else than start."""
     with tempfile.TemporaryDirectory() as scratch:
-        run: Any = partial(subprocess.run, check=True, capture_output=True, cwd=Path(scratch))
+        run = partial(subprocess.run, check=True, capture_output=True, cwd=Path(scratch))
         works = {name: partial(run, [sys.executable, *words]) for name, words in STARTS.items()}
         return seconds_in_turns(works, 1, cpu_seconds)
 
@@ -206,7 +205,9 @@ COLUMNS = {
     "Peak GiB": "peak:.1f",
 }
 REPORTS = [
-    Table("calls", SIZED, COLUMNS, provenance=True),
-    Table("starts", JOBS[-1:], {name: f"{name}:.1f" for name in STARTS}),
+    Table("calls", SIZED, COLUMNS, provenance=True, labels=("Call or command", "What grows")),
+    Table(
+        "starts", JOBS[-1:], {name: f"{name}:.1f" for name in STARTS}, labels=("CPU seconds", "")
+    ),
 ]
 PAGE, WORKERS = "../docs/timings.md", 1

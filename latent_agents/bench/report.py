@@ -37,7 +37,7 @@ def _block(suite: Suite, report: Table | Curves) -> str | None:
     rows = _rows(suite, report.jobs)
     if isinstance(report, Table):
         note = f"\n\n{_provenance(suite, report.jobs)}" if report.provenance else ""
-        return table(rows, report.columns) + note if rows else None
+        return table(rows, report.columns, report.labels) + note if rows else None
     curves = {key: [s for s in seeds if has_curve(s)] for key, seeds in rows.items()}
     if not (rows := {key: seeds for key, seeds in curves.items() if seeds}):
         return None

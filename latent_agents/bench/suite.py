@@ -76,12 +76,14 @@ class Table:
             end in a format, as in ``"ratio:.1f"``. The first is also shown for each seed. By
             default, every figure.
         provenance: Name the commits and processors that measured the jobs, below the table.
+        labels: The headings over the jobs' tasks and methods.
     """
 
     name: str
     jobs: Sequence[Job]
     columns: Mapping[str, str] | None = None
     provenance: bool = False
+    labels: tuple[str, str] = ("Task", "Method")
 
 
 @dataclass(frozen=True)

@@ -18,17 +18,19 @@ _MOST_EXTRA_DIGITS = 6
 Figure = Measured | str
 
 
-def table(rows: Rows, columns: Mapping[str, str] | None) -> str:
-    """Return a table with a line for each row, and ``columns`` as ``Table`` describes them."""
+def table(
+    rows: Rows, columns: Mapping[str, str] | None, labels: tuple[str, str] = ("Task", "Method")
+) -> str:
+    """Return a table with a line for each row, as ``Table`` describes it."""
     flat = [[dict(_figures(result)) for result in seeds] for seeds in rows.values()]
     columns = columns or {name: name for seeds in flat for seed in seeds for name in seed}
     names = {name for seeds in flat for seed in seeds for name in seed}
     tasks, methods = zip(*rows, strict=True)
     shown: list[tuple[str, Sequence[str]]] = []
     if len(set(tasks)) > 1 or len(set(methods)) == 1:
-        shown.append(("Task", tasks))
+        shown.append((labels[0], tasks))
     if len(set(methods)) > 1:
-        shown.append(("Method", methods))
+        shown.append((labels[1], methods))
     for index, (heading, asked) in enumerate(columns.items()):
         name, form = (asked, "") if asked in names or ":" not in asked else asked.rsplit(":", 1)
         if name not in names:
