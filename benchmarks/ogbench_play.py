@@ -54,7 +54,7 @@ class GreedyGraph(ChangeGraph):
         """Look one change ahead."""
         model, things = self.model, self.model.space.things
         after, costs = model.outcomes(start[None], model.options(goal), goal, strict=True)
-        differ = things.differ(*map(model.space.decode, (np.vstack([after[0], start]), goal)))
+        differ = model.space.differ(np.vstack([after[0], start]), goal)
         wrong = differ[:, [*things.leads, *things.switches]].sum(axis=1)
         best = int((wrong[:-1] + costs[0]).argmin())
         return Found([best], after[0, [best]]) if wrong[-1] else Found([], after[0, :0])
@@ -81,19 +81,21 @@ def success(task: str, method: str, episodes: int, seed: int) -> Result:
     return five_tasks(model, make, episodes, first_seed) | training
 
 
-def planning(task: str, seed: int) -> Result:
-    """Time the plans of the five tasks, and measure the memory that the last one takes."""
+def planning(task: str, possible: bool, seed: int) -> Result:
+    """Time the five tasks' plans, or searches that spend their budget on a cube in mid-air."""
     name, achieved = f"{task}-play", GOALS[task]
     planner = la.LandmarkPlanner.from_dataset(la.Episodes.load(data_path(name), achieved), seed)
     env, seconds, changes = goal_env(name, achieved), [], []
     for number in TASKS:
         observation = env.reset(seed=seed, options={"task_id": number})[0]
-        ends = observation["achieved_goal"], observation["desired_goal"]
-        start = time.process_time()
-        changes.append(len(planner.route(*ends).subgoals))
-        seconds.append(time.process_time() - start)
+        start, goal = observation["achieved_goal"], observation["desired_goal"]
+        goal[2] += 0 if possible else 2
+        began = time.process_time()
+        route = planner.route(start, goal)
+        seconds.append(time.process_time() - began)
+        changes.append(len(route.subgoals) if route else 0)
     tracemalloc.start()
-    planner.route(*ends)
+    planner.route(start, goal)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return {"seconds": max(seconds), "changes": max(changes), "megabytes": peak / 1e6}
@@ -110,7 +112,11 @@ def jobs(method: str, seeds: int) -> list[Job]:
 
 
 CONTROLS = sorted(jobs(STRAIGHT, 1) + jobs(GREEDY, 1), key=lambda job: list(GOALS).index(job.task))
-PLANNING = [Job(task, "Search", 0, planning, {"task": task}) for task in GOALS]
+SEARCHES = [*((task, "Five tasks", True) for task in GOALS), ("cube-quadruple", "No way", False)]
+PLANNING = [
+    Job(task, method, 0, planning, {"task": task, "possible": possible})
+    for task, method, possible in SEARCHES
+]
 FIGURES = {"Success": "success", "Steps": "steps", "CPU seconds of training": "training_seconds"}
 
 JOBS, PAGE = jobs(NAMED, 2) + jobs(AUTO, 1) + CONTROLS + PLANNING, "../docs/changes.md"

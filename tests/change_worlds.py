@@ -80,7 +80,7 @@ def guarded_lights(rows, columns):
 
 
 def rings(count):
-    """Chinese rings: one comes on or off only if the one before is on, and all others before off."""
+    """Chinese rings: one moves only if the one before is on, and all before that are off."""
 
     def moves(state, _):
         free = [0] + [i for i in range(1, count) if state[i - 1] and not state[: i - 1].any()]

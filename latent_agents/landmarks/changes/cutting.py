@@ -53,8 +53,8 @@ def beginnings(last: Array, ends: Array) -> Array:
 def consists_of_changes(episodes: Episodes) -> bool:
     """Whether the goal is something that the agent changes, rather than where the agent is.
 
-    That holds if the goal's things rest for long spells while the rest of the state moves on, and
-    there are several parts, or one that is handled again and again.
+    That holds if there are several parts, or one that is handled again and again, and any things
+    among them take turns, or rest for long spells while the rest of the state moves on.
     """
     if "achieved_goal" not in episodes.observations:
         return False
@@ -68,7 +68,10 @@ def consists_of_changes(episodes: Episodes) -> bool:
         return False
     if not things.groups:
         return True
-    moving = (motion.step_sizes(goals, ends) > things.still)[:, things.owner >= 0].any(axis=1)
+    each_moving = (motion.step_sizes(goals, ends) > things.still) @ things.members
+    if (things.members.sum(axis=0) > 1).sum() > 1 and np.mean(each_moving.sum(axis=1) > 1) < 0.1:
+        return True  # Several things in space take turns, so they are not one body's position.
+    moving = each_moving.any(axis=1)
     resting = ~motion.during(*motion.bursts(moving, ends, things.pause.max()), rows)
     activity = np.zeros(rows)
     for key in state_keys(episodes.observations):

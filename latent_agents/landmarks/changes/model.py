@@ -101,7 +101,7 @@ class ChangeModel:
 
     @cached_property
     def _penalties(self) -> Array:
-        """What breaking each rule costs as a last resort, and otherwise: the odds that it is real."""
+        """What breaking each rule costs as a last resort, and else: the odds that it is real."""
         evidence, certain = self.obstacles.evidence, self.obstacles.certain
         odds = np.where(certain, np.inf, _PRIOR_ODDS * np.exp(evidence * ~certain))
         return np.stack([np.log1p(evidence), odds])

@@ -63,6 +63,12 @@ class StateSpace:
         tolerance[self.things.switches] = 0.5
         return tolerance
 
+    def differ(self, first: Array, second: Array) -> Array:
+        """Return which numbers of states differ, as ``Things.differ`` does of goals."""
+        differ, switches = self.things.differ(first, second), self.things.switches
+        differ[..., switches] = np.abs(first - second)[..., switches] > 0.5
+        return differ
+
     def features(self, before: Array, thing: int = -1, aimed: Array | None = None) -> Array:
         """Describe changes from the states ``before``, shape ``(n, features)``.
 
