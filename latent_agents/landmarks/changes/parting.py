@@ -95,14 +95,14 @@ def _travels(column: Array, moving: Array, still: float) -> bool:
 
 
 def _first_companions(moving: Array, ends: Array) -> Array:
-    """Group the columns that mostly move at the same times, and return each one's first fellow."""
+    """Return the first of each column's group: those that mostly move with it, or only with it."""
     touched = np.zeros((moving.shape[1],) * 2)
     counts = np.cumsum(np.pad(moving, ((3, 2), (0, 0))), axis=0, dtype=np.int32)
     for index, column in enumerate(moving.T):
         first, last = motion.bursts(column, ends, motion.PAUSE)
         met = counts[last + 4] > counts[first]  # Within two steps of the burst.
         touched[index] = (last - first) @ met / (last - first).sum()
-    labels = connected_components(np.minimum(touched, touched.T) > 0.5)[1]
+    labels = connected_components((np.minimum(touched, touched.T) > 0.5) | (touched > 0.9))[1]
     return np.unique(labels, return_index=True)[1][labels]
 
 
