@@ -6,7 +6,7 @@ import pytest
 from change_worlds import Workshop, handyman, make_workshop
 
 import latent_agents as la
-from latent_agents.landmarks.changes.estimate import ShiftEquations
+from latent_agents.landmarks.changes.estimate import ShiftEquations, ShiftTable
 from latent_agents.landmarks.changes.graph import ChangeGraph
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
@@ -73,6 +73,7 @@ def test_the_fewest_shifts_are_those_that_brute_force_finds(modulus):
         fewest.setdefault(tuple(times @ shifts % modulus), times.sum())
     expected = [fewest.get(tuple(lack), np.inf) for lack in every]
     assert ShiftEquations.of(shifts, modulus).fewest(every).tolist() == expected
+    assert ShiftTable(shifts, np.full(4, modulus)).fewest(every).tolist() == expected
 
 
 def test_a_tower_is_taken_down_from_the_top_and_built_from_the_bottom():

@@ -19,6 +19,7 @@ from latent_agents.landmarks.changes.things import FIXED
 
 _MOST_SOLUTIONS = 256
 _MOST_SPARE_SHIFTS = 8
+_LARGEST_TABLE = 500_000  # States times shifts.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,33 @@ class ShiftEquations:
         return np.where((lack @ self.check % self.modulus).any(axis=1), np.inf, fewest)
 
 
+class ShiftTable:
+    """The fewest shifts for every lack, by breadth-first search, where the states are few."""
+
+    def __init__(self, shifts: Array, counts: Array) -> None:
+        self._counts, self._table = counts, np.full(counts, np.inf)
+        frontier, made = np.zeros((1, len(counts)), int), 0
+        while len(frontier):
+            self._table[*frontier.T], made = made, made + 1
+            reached = np.zeros(counts, bool)
+            reached[*((frontier[:, None] + shifts) % counts).T] = True
+            frontier = np.argwhere(reached & np.isinf(self._table))
+
+    def fewest(self, lack: Array) -> Array:
+        """Return the fewest shifts that add up to each row, and infinity where none do."""
+        return self._table[*(lack % self._counts).T]
+
+
+def _solver(shifts: Array, counts: Array) -> ShiftEquations | ShiftTable | None:
+    """Return what counts the shifts of some switches with these numbers of levels, if any can."""
+    # With far more shifts than switches, the solutions are too many to find a short one.
+    few = len(shifts) <= len(counts) + _MOST_SPARE_SHIFTS
+    if few and np.ptp(counts) == 0 and (equations := ShiftEquations.of(shifts, int(counts[0]))):
+        return equations
+    small = counts.prod(dtype=float) * (len(shifts) + 1) <= _LARGEST_TABLE
+    return ShiftTable(shifts, counts) if small else None
+
+
 class Estimate:
     """Estimates the changes from states to ``goal``: zero only there, infinite if there is no way.
 
@@ -81,18 +109,15 @@ class Estimate:
     def __init__(self, model: ChangeModel, goal: Array, usable: Array) -> None:
         self._things, self._goal = model.space.things, goal
         shifts, switches = model.shifts[usable], self._things.switches
-        self._solved: list[tuple[Array, ShiftEquations]] = []
+        self._solved: list[tuple[Array, ShiftEquations | ShiftTable]] = []
         self._shares = np.zeros(len(goal))  # Of a change, for each other switch that is wrong.
         labels = connected_components((shifts.T != 0) @ (shifts != 0))[1]
         for label in np.unique(labels):
             linked, counts = switches[labels == label], model.space.counts[labels == label]
             own = shifts[:, labels == label]
             own = own[own.any(axis=1)]
-            plain = np.ptp(counts) == 0 and not model.side_effects[linked].any()
-            # With far more shifts than switches, the solutions are too many to find a short one.
-            few = len(own) <= len(linked) + _MOST_SPARE_SHIFTS
-            if plain and few and (equations := ShiftEquations.of(own, int(counts[0]))):
-                self._solved.append((linked, equations))
+            if not model.side_effects[linked].any() and (solver := _solver(own, counts)):
+                self._solved.append((linked, solver))
             else:
                 self._shares[linked] = 1 / (own != 0).sum(axis=1).max(initial=1)
 
@@ -101,6 +126,6 @@ class Estimate:
         things = self._things
         differ = things.differ(states, self._goal)
         total = differ[:, things.leads].sum(axis=1) + (states != self._goal) @ self._shares
-        for linked, equations in self._solved:
-            total += equations.fewest((self._goal[linked] - states[:, linked]).astype(int))
+        for linked, solver in self._solved:
+            total += solver.fewest((self._goal[linked] - states[:, linked]).astype(int))
         return np.where(differ[:, things.owner == FIXED].any(axis=1), np.inf, total)
