@@ -71,7 +71,7 @@ def test_a_killed_offline_run_resumes_to_the_weights_of_an_unbroken_one(maze_dat
 
 def test_a_full_disk_stops_the_run_with_one_line_and_keeps_the_last_checkpoint(tmp_path):
     def limit():  # The first checkpoint fits, and the second does not.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (3_600_000, 3_600_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2_700_000, 2_700_000))
 
     command = [*COMMAND, *TRAIN, "--steps", "60000", "--out", tmp_path]
     result = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
