@@ -18,10 +18,10 @@ FARTHEST_OFFSET = 4.0  # Strides. Farther goals look like this one, so nothing i
 
 
 def measure_stride(displacements: Array, goals: Array) -> Array:
-    """Return the natural unit of each goal coordinate: how far it moves in a brisk leg.
+    """Return the natural unit of each goal coordinate: how far it moves in a brisk trip.
 
     Args:
-        displacements: Changes of the achieved goal over one leg, shape ``(n, goal_size)``.
+        displacements: Changes of the achieved goal over one horizon, shape ``(n, goal_size)``.
         goals: Goals of any kind. Their spread stands in for a coordinate that never moved.
     """
     sizes, spread = np.abs(displacements), goals.std(axis=0, dtype=float)

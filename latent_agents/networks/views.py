@@ -8,15 +8,18 @@ from torch import Tensor, nn
 
 from latent_agents.envs.bodies import Body, View, body_named
 from latent_agents.networks.features import Features, Seen
+from latent_agents.networks.touch import TouchFeatures
 
 _FRAME_HINT = 1 / 8  # A critic is told the frame faintly, so that frames share what it learns.
 
 
 def features_from(settings: Mapping[str, Any]) -> Features:
-    """Invert ``Features.settings``. Only a ``body`` that has a view changes the features."""
-    sizes = {name: value for name, value in settings.items() if name != "body"}
+    """Invert ``Features.settings``. A body's view, or raw inputs, take the place of ``touch``."""
+    sizes = {name: value for name, value in settings.items() if name not in ("body", "touch")}
     body = body_named(settings["body"]) if settings.get("body") else Body
-    return Features(**sizes) if body.view is Body.view else ViewedFeatures(body, **sizes)
+    if body.view is not Body.view:
+        return ViewedFeatures(body, **sizes)
+    return (TouchFeatures if settings.get("touch") and not sizes.get("raw") else Features)(**sizes)
 
 
 class ViewedFeatures(Features):

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from latent_agents.training.objective import BatchT, Descent
 
-Compile = bool | Literal["auto"]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 # An update's size is what autograd saves for it. Seconds on one laptop core, for each of those:
@@ -17,12 +16,6 @@ _GAIN_PER_TENSOR, _GAIN_PER_NUMBER = 1.2e-5, 4e-10
 _COST, _COST_PER_TENSOR = 25.0, 0.2
 # Torch's own random kernels are the faster ones on a CPU, and draw what an eager update would.
 _CPU_OPTIONS = {"cpp_wrapper": True, "fallback_random": True}
-
-
-def require_compile(value: object) -> None:
-    """Raise unless this is a choice for ``compile``."""
-    if not (isinstance(value, bool) or value == "auto"):
-        raise ValueError(f'compile must be True, False or "auto", got {value!r}.')
 
 
 def compiled(function: FunctionT, device: torch.device) -> FunctionT:

@@ -5,10 +5,11 @@ from dataclasses import fields, replace
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 ConfigT = TypeVar("ConfigT")
+Compile = bool | Literal["auto"]
 
 
 def choose(
-    presets: Mapping[str, ConfigT], preset: "str | ConfigT", settings: Mapping[str, Any]
+    presets: Mapping[str, ConfigT], preset: "str | ConfigT", settings: Mapping[str, object]
 ) -> ConfigT:
     """Return the preset of that name, or the given config, with ``settings`` applied."""
     if isinstance(preset, str) and preset not in presets:
@@ -21,7 +22,7 @@ def choose(
 
 
 def check_names(
-    presets: Mapping[str, ConfigT], preset: "str | ConfigT", settings: Mapping[str, Any]
+    presets: Mapping[str, ConfigT], preset: "str | ConfigT", settings: Mapping[str, object]
 ) -> ConfigT:
     """Refuse unknown names at once, before the task is known that ``"auto"`` will choose by.
 
@@ -51,3 +52,9 @@ def require_choices(config: Any) -> None:
         choices, value = [*get_args(listed), *[None] * optional], getattr(config, field.name)
         if get_origin(listed) is Literal and value not in choices:
             raise ValueError(f"{field.name} must be one of {choices}, got {value!r}.")
+
+
+def require_compile(value: object) -> None:
+    """Raise unless this is a choice for ``compile``."""
+    if not (isinstance(value, bool) or value == "auto"):
+        raise ValueError(f'compile must be True, False or "auto", got {value!r}.')

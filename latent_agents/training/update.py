@@ -12,8 +12,8 @@ from torch import Tensor
 from latent_agents.arrays import Array
 from latent_agents.networks.seeding import plain_torch
 from latent_agents.training import compiling
-from latent_agents.training.compiling import Compile
 from latent_agents.training.objective import BatchT, Descent, Objective
+from latent_agents.training.presets import Compile, require_compile
 from latent_agents.training.products import Precision
 
 __all__ = [
@@ -58,7 +58,7 @@ class UpdateStep(Generic[BatchT]):
         precision: Precision = "auto",
         compile: Compile = "auto",
     ) -> None:
-        compiling.require_compile(compile)
+        require_compile(compile)
         self.objectives, self.generator = objectives, generator
         self._sample, self._after, self._compile = sample, after, compile
         self._descents = {name: Descent(each, precision) for name, each in objectives.items()}

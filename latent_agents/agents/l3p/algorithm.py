@@ -18,6 +18,7 @@ from latent_agents.agents.l3p.files import COUNTERS, L3PState
 from latent_agents.agents.l3p.learner import LandmarkNetworks
 from latent_agents.agents.l3p.planning import PlanningDDPG
 from latent_agents.agents.l3p.policy import L3PPolicy
+from latent_agents.agents.l3p.probing import preset_for
 from latent_agents.agents.l3p.trainer import Trainer
 from latent_agents.agents.l3p.training_env import TrainingEnv, require_learnable
 from latent_agents.interop.access import EnvSource
@@ -49,8 +50,9 @@ class L3P(PlanningDDPG):
         policy: ``"MultiInputPolicy"``.
         env: A goal env's id or a function that makes one, which are run ``n_envs`` times; or an
             env or a ``VecEnv``, which are stepped as given.
-        preset: ``"default"``, ``"ant"``, ``"strong-ant"``, ``"gripper"``, ``"paper"`` or an
-            ``L3PConfig``. ``"auto"`` is the one that the task's profile names.
+        preset: ``"default"``, ``"ant"``, ``"strong-ant"``, ``"gripper"``, ``"object"``,
+            ``"paper"`` or an ``L3PConfig``. ``"auto"`` is the one that the task's profile names,
+            or is chosen from a few random steps in an env that has none.
         reached: Maps batches of achieved and desired goals to booleans. It is needed where the
             reward is dense. A file cannot hold it, so give it again to train a loaded model.
         learning_rate: A number, or an SB3 schedule.
@@ -64,6 +66,9 @@ class L3P(PlanningDDPG):
         device: Where updates run.
         **settings: Any field of ``L3PConfig``, such as ``n_envs``, ``batch_size`` or ``gamma``.
             ``body`` may also be a subclass of ``Body``.
+
+    Attributes:
+        preset: The name of the one that it was made with, if any.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"MultiInputPolicy": L3PPolicy}
@@ -95,7 +100,8 @@ class L3P(PlanningDDPG):
         else:
             envs = as_vec_env(env, n_envs)
             self.task, n_envs = require_learnable(envs), envs.num_envs
-        recipe = self.task.profile.online_recipe if preset == "auto" else preset
+        recipe = preset_for(self.task, envs) if preset == "auto" else preset
+        self.preset = recipe if isinstance(recipe, str) else None
         self.config = config = choose(L3P_PRESETS, recipe, fields).fitted_to(self.task, n_envs)
         super().__init__(
             policy,
@@ -129,7 +135,7 @@ class L3P(PlanningDDPG):
         if envs is not None:
             self._train_in(envs)
         if verbose:
-            print(f"Task profile: {self.task.profile.name} (subgoal horizon {config.leg_steps})")
+            print(f"Task profile: {self.task.profile.name}; preset: {self.preset or 'your own'}")
 
     @property
     def planned_timesteps(self) -> int:
@@ -247,6 +253,7 @@ class L3P(PlanningDDPG):
                     "leg_steps": config.leg_steps,
                     "raw": config.raw_inputs,
                     "body": config.body,
+                    "touch": config.touch,
                 },
                 **self.policy_kwargs,
             ).to(self.device)

@@ -3,14 +3,12 @@
 from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
-from latent_agents.envs.bodies import body_named
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.config import PLANNER_PRESETS, PlannerConfig
-from latent_agents.training.compiling import Compile, require_compile
-from latent_agents.training.presets import require_choices
+from latent_agents.training.presets import Compile, require_choices, require_compile
 
 L3P_PLANNERS = PLANNER_PRESETS | {"default": PlannerConfig(straight_lookahead=2.0)}
-"""The planners that an L3P model can fit. Its policy has practised no trip beyond two legs."""
+"""The planners that an L3P model can fit. Its policy has practised no trip beyond two horizons."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class L3PConfig:
     """Transitions kept for replay."""
     learning_starts: int = 6_400
     """Steps of random actions, from which the units of goals and states are measured. It is
-    raised to three legs for each env."""
+    raised to three horizons for each env."""
     steps_per_update: int = 16
     """Env steps per update of the actor and D."""
     updates_per_landmark_update: int = 8
@@ -41,13 +39,13 @@ class L3PConfig:
     tau: float = 0.05
     """How far the target networks move in an update."""
     leg_steps: int | None = None
-    """The time scale, by default the task's. It sets the next three where they are left open."""
+    """The subgoal horizon in steps, by default the task's. It sets the next three."""
     gamma: float | None = None
     """The discount: 1 - 0.6 / leg_steps."""
     window: int | None = None
-    """Hindsight goals lie at most this many steps ahead: two legs."""
+    """Hindsight goals lie at most this many steps ahead: two horizons."""
     noise_steps: int | None = None
-    """Steps for which one draw of action noise is held: a quarter of a leg."""
+    """Steps for which one draw of action noise is held: a quarter of a horizon."""
     future_share: float = 0.65
     """Of replayed goals, the share that were really reached later on."""
     nearby_share: float = 0.3
@@ -64,8 +62,10 @@ class L3PConfig:
     """Give the networks unscaled states and goals, and no prior on distance."""
     body: str | None = None
     """The name of a hand-written view and failure test: ant, strong-ant, gripper or your Body's."""
+    touch: bool = False
+    """The achieved goal is an object that must be touched, so look for a hand in the state."""
     stride: float | None = None
-    """How far the achieved goal moves in a leg. By default it is measured from random actions."""
+    """How far the achieved goal moves in a horizon. By default it is measured."""
     exploration: Literal["frontier", "task", "paper"] = "frontier"
     """Trips nearby and journeys to rare landmarks; the task's goal; or that goal, planned half
     the time."""
@@ -92,8 +92,6 @@ class L3PConfig:
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
         require_choices(self)
         require_compile(self.compile)
-        if self.body is not None:
-            body_named(self.body)
         if self.raw_inputs and self.body:
             raise ValueError("raw_inputs leaves no place for a body's view. Pass body=None too.")
         if self.stride == 0 or self.cooldown > 1:
@@ -101,7 +99,9 @@ class L3PConfig:
 
     def fitted_to(self, task: Task, n_envs: int) -> Self:
         """Fill in the settings that depend on the task and the number of envs."""
-        leg_steps = self.leg_steps or task.leg_steps
+        # An object has to be approached first, which a profile would allow for.
+        approach = 1.5 if self.touch and not task.profile.leg_steps else 1
+        leg_steps = self.leg_steps or round(approach * task.leg_steps)
         warm_up = max(self.learning_starts, 3 * leg_steps * n_envs)
         return replace(
             self,
@@ -133,22 +133,24 @@ _ANT = replace(
     noise_steps=1,
     random_share=0.05,
 )
+_GRIPPER = replace(
+    _ROBOT,
+    body="gripper",
+    stride=0.15,
+    learning_starts=3200,
+    steps_per_update=3,
+    future_share=0.6,
+    nearby_share=0.15,
+    noise_steps=2,
+    exploration="task",
+)
 
 L3P_PRESETS = {
     "default": L3PConfig(),
     "ant": _ANT,
     "strong-ant": replace(_ANT, body="strong-ant", noise_steps=2),
-    "gripper": replace(
-        _ROBOT,
-        body="gripper",
-        stride=0.15,
-        learning_starts=3200,
-        steps_per_update=3,
-        future_share=0.6,
-        nearby_share=0.15,
-        noise_steps=2,
-        exploration="task",
-    ),
+    "gripper": _GRIPPER,
+    "object": replace(_GRIPPER, body=None, stride=None, touch=True, learning_starts=4800),
     "paper": L3PConfig(
         n_envs=1,
         net_arch=(256, 256, 256),

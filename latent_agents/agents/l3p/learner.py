@@ -13,9 +13,10 @@ from latent_agents.arrays import Batch, state_of
 from latent_agents.networks.autoencoder import AutoEncoder
 from latent_agents.networks.distances import GoalDistance
 from latent_agents.networks.features import measure_stride
+from latent_agents.networks.touch import TouchFeatures
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 
-_LONGEST_LEGS = 4  # Q is flat beyond this, so larger values of D are noise.
+_LONGEST_HORIZONS = 4  # Q is flat beyond this, so larger values of D are noise.
 _MEASURED_STEPS = 20_000
 _DRAWN_AT_ONCE = 4096  # Steps. Drawing costs little more for these than for one batch.
 
@@ -25,7 +26,7 @@ class LandmarkNetworks(nn.Module):
 
     def __init__(self, policy: L3PPolicy) -> None:
         super().__init__()
-        features = policy.features.settings | {"state_size": 0, "body": None}
+        features = policy.features.settings | {"state_size": 0, "body": None, "touch": False}
         hidden = policy.critic_kwargs["net_arch"]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
         self.autoencoder = AutoEncoder(policy.features.goal_size)
@@ -89,14 +90,17 @@ class Learner:
     def measure_units(self) -> None:
         """Scale every network's inputs by what replay holds, unless weights were loaded."""
         features = self._policy.features
-        seen, later = self._replay.moves(_MEASURED_STEPS, features.leg_steps)
-        goals = seen["achieved_goal"]
-        all_goals = np.concatenate([goals, seen["desired_goal"]])
-        stride = measure_stride(later["achieved_goal"] - goals, all_goals)
-        if self._config.stride is not None:
-            stride[:] = self._config.stride
         if (features.strides.std == 1).all() and not features.strides.mean.any():
+            seen, later = self._replay.moves(_MEASURED_STEPS, features.leg_steps)
+            goals, desired = seen["achieved_goal"], seen["desired_goal"]
+            stride = measure_stride(later["achieved_goal"] - goals, np.vstack([goals, desired]))
             features.measure(stride, goals, state_of(seen))
+            if isinstance(features, TouchFeatures):
+                episodes = self._replay.episodes()
+                rows = {key: part.astype(float) for key, part in episodes.observations.items()}
+                features.measure_touches(rows, episodes.ends)
+            if self._config.stride is not None:
+                features.strides.std.fill_(self._config.stride)
         self._networks.distance.features.strides.load_state_dict(features.strides.state_dict())
         if not features.raw:
             self._networks.autoencoder.units.load_state_dict(features.strides.state_dict())
@@ -174,7 +178,7 @@ class Learner:
         batch, distance = self._next_batch(), self._networks.distance
         steps = self._policy.critic.steps(batch.before, batch.actions)
         if not self._config.raw_inputs:
-            steps.clamp_(0, _LONGEST_LEGS * distance.features.leg_steps)
+            steps.clamp_(0, _LONGEST_HORIZONS * distance.features.leg_steps)
         points = batch.points.transpose(0, 1).contiguous()
         pairs, features = points[:2], distance.features(points[2], points[1])
         return _LandmarkBatch(pairs, features, steps, distance(pairs, pairs.flip(0)).mean(0))

@@ -103,7 +103,7 @@ class Trainer:
                 self.behaviour.inform(planner.landmarks, planner.graph)
             return planner
         if has_learned:
-            fitted = self.graph(config.planner, self.rng, exploring=True)
+            fitted = self.graph(config.planner, self.rng)
             planner = LandmarkPlanner(fitted, self.env.task)
             if config.exploration == "frontier":
                 graph = fitted
@@ -120,13 +120,12 @@ class Trainer:
         config: PlannerConfig,
         rng: np.random.Generator,
         temporary_nodes: int = 0,
-        exploring: bool = False,
     ) -> PlaceGraph:
         """Return a graph of replay's places, on frozen CPU copies of the networks."""
         frozen = deepcopy(self._networks).cpu().requires_grad_(False)
         networks = frozen.distance, frozen.autoencoder, self._policy.state_distance
         episodes = self.replay.episodes()
-        return graph_from_networks(config, episodes, *networks, rng, temporary_nodes, exploring)
+        return graph_from_networks(config, episodes, *networks, rng, temporary_nodes)
 
     def state(self) -> dict[str, Batch]:
         """Return what a checkpoint holds beyond a saved model."""
