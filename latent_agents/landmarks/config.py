@@ -2,9 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
-from latent_agents.interop.task import Task
 from latent_agents.training.presets import require_choices
 
 MAX_LANDMARKS = 10_000
@@ -76,10 +75,6 @@ class PlannerConfig:
         """Whether fitting may decide to show the task's goal. A short look-ahead forbids it."""
         is_short = (self.lookahead or LOOKAHEAD) < LOOKAHEAD
         return self.follower == "route" and not (self.always_plan or is_short)
-
-    def fitted_to(self, task: Task) -> Self:
-        """Fill in what the task's preset states."""
-        return self
 
 
 PLANNER_PRESETS = {

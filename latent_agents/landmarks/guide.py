@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +21,8 @@ class LandmarkGuide(Guide):
 
     def __init__(self, graph: Graph, n_envs: int, with_goal: WithGoal | None = None) -> None:
         self.with_goal, self._follower = with_goal, graph.follower(n_envs)
-        self._goals, self._shown = np.full((2, n_envs, graph.landmarks.shape[1]), np.nan)
+        shape = (3, n_envs, graph.landmarks.shape[1])
+        self._goals, self._positions, self._shown = np.full(shape, np.nan)
 
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
         """Forget the episodes of ``rows``."""
@@ -32,15 +34,21 @@ class LandmarkGuide(Guide):
         rows, seen = step.rows, step.observation
         # The quickest test of all numbers at once. An overflow only takes the slower way.
         if math.isfinite(np.vdot(seen["achieved_goal"], seen["desired_goal"])):
-            self._goals[rows] = seen["desired_goal"]
-            shown = self._shown[rows] = self._follower.subgoals(rows, seen, step.success)
+            at = slice(None) if len(rows) == len(self._goals) else rows
+            self._goals[at], self._positions[at] = seen["desired_goal"], seen["achieved_goal"]
+            shown = self._shown[at] = self._follower.subgoals(rows, seen, step.success)
         else:
             shown = self._ride_out(step)
         return substitute_goals(seen, shown, self.with_goal), self._follower.info(rows)
 
     def plans(self, row: int) -> list[Plan]:
         """Return one env's route."""
-        return [] if np.isnan(self._shown[row]).any() else [self._follower.plan(row)]
+        if np.isnan(self._shown[row]).any():
+            return []
+        plan = self._follower.plan(row)
+        return [
+            replace(plan, position=self._positions[row].copy()) if plan.position is None else plan
+        ]
 
     def _ride_out(self, step: Step) -> Array:
         rows, seen = step.rows, step.observation
@@ -50,6 +58,7 @@ class LandmarkGuide(Guide):
         known = (np.isfinite(seen["achieved_goal"]) & np.isfinite(seen["desired_goal"])).all(axis=1)
         if known.any():
             whole = {key: part[known] for key, part in seen.items()}
+            self._positions[rows[known]] = whole["achieved_goal"]
             arrived = None if step.success is None else step.success[known]
             self._shown[rows[known]] = self._follower.subgoals(rows[known], whole, arrived)
         shown = self._shown[rows]

@@ -109,7 +109,7 @@ class LandmarkPlanner(Planner):
                 it holds the goal in a second form.
             reset_options: Draws ``reset`` options from a NumPy generator, to spread the starts.
             preset: A config to start from.
-            **settings: object field of ``PlannerConfig``.
+            **settings: Any field of ``PlannerConfig``.
         """
         config = _without_networks(choose(PLANNER_PRESETS, preset, settings))
         if config.graph == "changes":
@@ -148,7 +148,7 @@ class LandmarkPlanner(Planner):
             dataset: ``Episodes`` with goals, or what ``Episodes.load`` takes.
             seed: Decides the fit.
             preset: A config to start from.
-            **settings: object field of ``PlannerConfig``.
+            **settings: Any field of ``PlannerConfig``.
         """
         config = _without_networks(choose(PLANNER_PRESETS, preset, settings))
         episodes, rng = Episodes.load(dataset), np.random.default_rng(seed)

@@ -154,6 +154,8 @@ class Reachability(nn.Module):
         seen[..., -2 * count : -count], seen[..., -count:] = np.sin(phases), np.cos(phases)
         values = seen.reshape(-1, seen.shape[-1])
         for weight, bias in layers[:-1]:
-            values = np.maximum(values @ weight + bias, 0)
+            values = values.dot(weight)
+            values += bias
+            np.maximum(values, 0, out=values)
         output = (values @ layers[-1][0] + layers[-1][1]).reshape(seen.shape[:-1])
         return self.leg_steps * output + self._least_pace * seen[..., 0]

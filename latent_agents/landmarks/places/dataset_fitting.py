@@ -49,7 +49,7 @@ def graph_from_episodes(
     distance = new_distance(stride, visited, leg_steps, rng)
     fit_distance(distance, pairs, steps, _UPDATES, rng, weights)
     graph = graph_from_networks(config, episodes, distance, None, None, rng)
-    footprint = Footprint.of(goals, graph.regions) if config.line_of_sight else None
+    footprint = Footprint.of(tracks, graph.regions) if config.line_of_sight else None
     return replace(graph, footprint=footprint, direct_steps=_one_skill(graph, episodes, rng))
 
 

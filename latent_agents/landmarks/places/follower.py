@@ -28,8 +28,10 @@ class NodeFollower(Follower):
     def __init__(self, graph: Atlas, n_envs: int) -> None:
         self.graph, self.regions, self.goal_node = graph, graph.regions, len(graph.landmarks)
         self.node = np.full(n_envs, self.goal_node)
-        self.no_route, self._off_graph = np.zeros((2, n_envs), dtype=bool)
+        self.no_route, self._off_graph, self._on_subgoal = np.zeros((3, n_envs), dtype=bool)
         self._hold = np.zeros(n_envs, dtype=int)  # Steps until the next choice.
+        # The steps until anyone's, for these goals, and how many have passed without being counted.
+        self._calm, self._calm_goals, self._passed = 0, b"", 0
         shape = (n_envs, graph.landmarks.shape[1])
         self._goal, self._searched_goal, self._aims = np.full((3, *shape), np.inf)
         self._exits = np.full((n_envs, self.goal_node), np.inf)
@@ -40,18 +42,23 @@ class NodeFollower(Follower):
     def reset(self, rows: Array, seeds: Sequence[int | None]) -> None:
         """Forget the episodes of ``rows``."""
         self._goal[rows] = self._searched_goal[rows] = np.inf
+        self._calm = 0
 
     def subgoals(self, rows: Array, observation: Batch, arrived: Array | None = None) -> Array:
         """Advance ``rows`` by one step, and return what their agents should aim at."""
-        # Most steps change nothing. For those, take and count_nonzero are NumPy's quickest calls.
-        goals = observation["desired_goal"]
+        goals, is_everyone = observation["desired_goal"], len(rows) == len(self.node)
+        # Most steps change nothing, and those must cost next to nothing.
+        if is_everyone and self._passed + 1 < self._calm and goals.tobytes() == self._calm_goals:
+            self._passed += 1
+            return self._aims.copy()
+        self._hold -= self._passed
+        self._hold[rows] -= 1
         if changed := np.count_nonzero(self._goal.take(rows, 0) != goals):
             self._goal[rows] = goals
             moved = self.regions.distances(self._searched_goal[rows], goals)
             for row in rows[moved > self.regions.spacing / 2]:
                 self._retarget(row, self._goal[row])
-        hold = self._hold[rows] = self._hold[rows] - 1
-        if choosing := np.count_nonzero(due := hold <= 0):
+        if choosing := np.count_nonzero(due := self._hold[rows] <= 0):
             if choosing == len(rows):
                 self._choose(rows, observation, arrived)
             else:
@@ -59,14 +66,17 @@ class NodeFollower(Follower):
                 self._choose(rows[due], seen, None if arrived is None else arrived[due])
         if changed or choosing:
             self._aims[rows] = self._aim(rows, self.node[rows], goals)
+            self._on_subgoal = self.node != self.goal_node
+        self._passed, self._calm = 0, int(self._hold.min()) if is_everyone else 0
+        self._calm_goals = goals.tobytes()
         return self._aims.take(rows, 0)
 
     def info(self, rows: Array) -> Batch:
         """Return new columns for ``info``."""
         return {
-            "on_subgoal": self.node[rows] != self.goal_node,
-            "goal_off_graph": self._off_graph[rows],
-            "no_route": self.no_route[rows],
+            "on_subgoal": self._on_subgoal.take(rows),
+            "goal_off_graph": self._off_graph.take(rows),
+            "no_route": self.no_route.take(rows),
         }
 
     def plan(self, row: int) -> Plan:

@@ -131,7 +131,7 @@ class PlaceGraph(Atlas, Graph):
             "typical_edge": self.typical_edge,
             "step_scale": self.step_scale,
             "direct_steps": self.direct_steps,
-            "footprint": self.footprint and self.footprint.size,
+            "footprint": self.footprint and self.footprint.size.tolist(),
         }
         arrays = {"landmarks": self.regions.points} | dict(
             zip(_EDGE_ARRAYS, self.links, strict=True)
@@ -163,7 +163,7 @@ class PlaceGraph(Atlas, Graph):
             raise ValueError("the graph's arrays do not fit each other")
         config, typical = PlannerConfig(**settings["config"]), float(settings["typical_edge"])
         size = settings.get("footprint")
-        footprint = Footprint(arrays["footprint"], float(size)) if size else None
+        footprint = Footprint(arrays["footprint"], np.array(size, float)) if size else None
         scale, direct_steps = float(settings.get("step_scale", 1)), settings["direct_steps"]
         parts = regions, crossings, links, typical, scale, direct_steps, footprint
         return cls(config, reachability, *parts)

@@ -18,6 +18,7 @@ COVER_RADIUS = 0.45  # Strides. Such balls, laid over the visited goals, measure
 _MIXTURE_SHARE_OF_COUNT = 0.5  # A fixed count leaves no more room for gaps than this does.
 _GAP_RADIUS = 0.6  # Strides. A visited goal farther than this from every mean gets a landmark.
 _CENTRING_ROUNDS = 4
+_VISITS_TO_A_CELL = 8
 _AUTOMATIC_COUNTS = (100, 2000)
 _MIXTURE_SHARE = 0.85  # The rest go where the latent space, which is stretched unevenly, left gaps.
 
@@ -61,6 +62,9 @@ def mixture_landmarks(
         autoencoder: The mixture lives in its latent space, or else in units of strides.
     """
     fewest, most = (count, count) if count else _AUTOMATIC_COUNTS
+    cells = visited[np.sort(np.unique(visited, axis=0, return_index=True)[1])]
+    if len(cells) <= min(most, len(visited) // _VISITS_TO_A_CELL):  # Goals lie on a grid.
+        return cells
     origin = visited[0]
     points = (visited - origin) / stride
     spread = farthest_points(points, fewest)

@@ -10,6 +10,7 @@ from latent_agents.arrays import Array, Batch
 from latent_agents.landmarks.places.contexts import Contexts
 
 _POINTS_ON_A_LINE = 14
+_FEW_NUMBERS = 8192  # Comparing with every place is then quicker than asking the tree.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,10 @@ class Regions:
         return KDTree(self.points / self.stride)
 
     @cached_property
+    def _columns(self) -> Array:
+        return self.tree.data.T.copy()
+
+    @cached_property
     def spacing(self) -> float:
         """The typical distance from a place to the next, in strides."""
         return float(np.quantile(self.tree.query(self.tree.data, 2)[0][:, 1], 0.75))
@@ -51,7 +56,10 @@ class Regions:
 
     def place_of(self, goals: Array) -> Array:
         """Return the place that each goal lies in."""
-        return self.tree.query(goals / self.stride)[1]
+        points = goals / self.stride
+        if points.size * len(self.points) > _FEW_NUMBERS:
+            return self.tree.query(points)[1]
+        return np.square(points[..., None] - self._columns).sum(axis=-2).argmin(axis=-1)
 
     def node_of(self, observation: Batch) -> Array:
         """Return the node that each agent is at."""

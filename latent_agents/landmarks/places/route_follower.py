@@ -20,6 +20,7 @@ _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. 
 _MOST_INTERVALS = 4
 _SIDESTEP_INTERVALS = 3  # A stuck agent aims elsewhere for this long, which frees it from corners.
 _SAME_WAY = 0.9  # The cosine between two directions that count as one.
+_COARSE_STEPS = 6
 _LAST_RESORT = 1e9
 
 
@@ -41,9 +42,13 @@ class RouteFollower(NodeFollower):
         self._near, self._far = graph.lookaheads
         reach = 2 * self._far / self._horizon / max(self.regions.spacing, 1e-3)
         self._hops = np.arange(1, min(_MAX_HOPS, math.ceil(reach)) + 1)
+        self._at_node = self.regions.spacing / 4
+        # Where an edge takes only a few steps, as on a grid, agents can arrive between choices.
+        self._is_coarse = graph.step_scale * graph.typical_edge <= _COARSE_STEPS
         self._progress = Progress(graph, n_envs)
         self._goal_place, self._context = np.zeros((2, n_envs), dtype=int)
         self.goal_context = np.full(n_envs, -1)
+        self._aiming_at_goal = np.zeros(n_envs, dtype=bool)
         self._position = np.zeros_like(self._goal)
         self._jumps = graph.edges[graph.links.jumps]
         self._can_leap = bool(len(graph.crossings.jumps)) or len(self.regions.contexts) > 1
@@ -57,7 +62,7 @@ class RouteFollower(NodeFollower):
             self.failures.pop(row, None)
 
     def subgoals(self, rows: Array, observation: Batch, arrived: Array | None = None) -> Array:
-        """Advance ``rows`` by one step. One that has jumped or changed context chooses at once."""
+        """Advance ``rows`` by one step. After a jump or a change of context they choose at once."""
         if self._can_leap:
             positions, contexts = (
                 observation["achieved_goal"],
@@ -67,8 +72,12 @@ class RouteFollower(NodeFollower):
             leapt |= contexts != self._context[rows]
             self._position[rows], self._context[rows] = positions, contexts
             if np.count_nonzero(leapt):
-                self._hold[rows[leapt]] = 0
+                self._hold[rows[leapt]] = self._calm = 0
                 self._progress.leap(rows[leapt])
+        if self._is_coarse:
+            gaps = self.regions.distances(self._aims[rows], observation["achieved_goal"])
+            if np.count_nonzero(there := (gaps <= self._at_node) & self._on_subgoal[rows]):
+                self._hold[rows[there]] = self._calm = 0
         return super().subgoals(rows, observation, arrived)
 
     def plan(self, row: int) -> Plan:
@@ -99,6 +108,7 @@ class RouteFollower(NodeFollower):
         super()._retarget(row, goal)
         if jumped:
             self._progress.new_goal(row)
+            self._aiming_at_goal[row] = False
         else:
             self.node[row], after = node, self._remaining[row, node]
             self._progress.shift(row, after - before if math.isfinite(after + before) else 0)
@@ -131,20 +141,21 @@ class RouteFollower(NodeFollower):
 
     def _choose(self, rows: Array, observation: Batch, arrived: Array | None) -> None:
         positions, goals = observation["achieved_goal"], observation["desired_goal"]
-        here = self.regions.node_of(observation)
         if arrived is None:  # An agent that rests beside its goal must not be taken to stall.
             arrived = self.regions.distances(positions, goals) <= self.regions.spacing
-            arrived &= (self.node[rows] == self.goal_node) & np.isfinite(self._exits[rows, here])
+            arrived &= self._aiming_at_goal[rows]
         if np.count_nonzero(arrived):
             resting, moving = rows[arrived], ~arrived
             self.node[resting], self.no_route[resting] = self.goal_node, False
             self._progress.start_over(resting)
             self._hold[resting] = 2 * self._interval
-            rows, here, positions, goals = (part[moving] for part in (rows, here, positions, goals))
+            rows, observation = rows[moving], {key: at[moving] for key, at in observation.items()}
         if len(rows):
-            self._steer(rows, here, positions, goals)
+            self._steer(rows, observation)
 
-    def _steer(self, rows: Array, here: Array, positions: Array, goals: Array) -> None:
+    def _steer(self, rows: Array, observation: Batch) -> None:
+        positions, goals = observation["achieved_goal"], observation["desired_goal"]
+        here = self.regions.node_of(observation)
         nearby, costs = self._entries(rows, here, positions, goals)
         lowest = costs.min(axis=1)
         stalled, stuck = self._progress.note(rows, positions, lowest)
@@ -158,16 +169,21 @@ class RouteFollower(NodeFollower):
         self.no_route[rows] = lost = np.isinf(lowest)
         entries[lost | self._progress.direct[rows]] = self.goal_node
         nodes, steps = self._look_ahead(rows, here, positions, goals, entries)
-        intervals = np.rint(steps * (_COMMITMENT / self._interval))
-        holds = self._interval * np.maximum(np.minimum(intervals, _MOST_INTERVALS), 1).astype(int)
-        if not self.graph.config.commit:
-            holds[:] = 1
-        self._hold[rows] = holds
+        holds = self._hold[rows] = self._commitments(nodes, steps)
         if np.count_nonzero(stuck):  # A step aside is no try at progress.
             nodes[stuck], holds[stuck] = entries[stuck], 0
             self._hold[rows[stuck]] = _SIDESTEP_INTERVALS * self._interval
-        self.node[rows] = nodes
+        self.node[rows], self._aiming_at_goal[rows] = nodes, nodes == self.goal_node
         self._progress.set_out(rows, lowest, positions, self._aim(rows, nodes, goals), holds)
+
+    def _commitments(self, nodes: Array, steps: Array) -> Array:
+        """Return how long to hold subgoals: whole intervals, unless the agent is there sooner."""
+        if not self.graph.config.commit:
+            return np.ones_like(nodes)
+        steps = steps * self.graph.step_scale
+        intervals = np.minimum(np.rint(steps * (_COMMITMENT / self._interval)), _MOST_INTERVALS)
+        least = np.where(nodes == self.goal_node, self._interval, np.minimum(steps, self._interval))
+        return np.maximum(self._interval * intervals, np.maximum(least, 1)).astype(int)
 
     def _sight(
         self, rows: Array, here: Array, positions: Array, goals: Array, nodes: Array
@@ -234,7 +250,9 @@ class RouteFollower(NodeFollower):
             easy &= footprint.holds(positions[:, None], points[:, 1:], self.regions)
         # A node is passed once it is close, unless the line to the next is known to be unfit.
         onward = np.isfinite(steps[:, 1:]) | (nodes[:, :-1] == here[:, None])
-        passed = easy | (trips[:, :-1] <= THERE * self._horizon) & onward
+        there = trips[:, :-1] <= THERE * self._horizon
+        there[:, 0] |= self.regions.distances(positions, points[:, 0]) <= self._at_node
+        passed = easy | there & onward
         one_by_one = np.logical_and.accumulate(passed, axis=1).sum(axis=1)
         in_sight = (self._hops * (easy & straight)).max(axis=1)
         chosen = np.arange(len(rows)), np.maximum(one_by_one, in_sight)
