@@ -6,12 +6,11 @@ Models are kept. To measure with more episodes, raise ``EPISODES`` and delete th
 import time
 import tracemalloc
 from dataclasses import replace
-from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from common import SHARED
 from ogbench_tasks import TASKS, clap, data_path, five_tasks, goal_env
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import latent_agents as la
 from latent_agents.arrays import Array
@@ -19,11 +18,12 @@ from latent_agents.bench import Job, Table
 from latent_agents.bench.suite import Result
 from latent_agents.landmarks.changes.graph import ChangeGraph
 from latent_agents.landmarks.changes.search import Failures, Found
-from latent_agents.wrappers import GoalBridgeWrapper
+from latent_agents.wrappers import VecGoalBridgeWrapper
 
 NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
 EPISODES = {NAMED: 10, AUTO: 10, STRAIGHT: 2, GREEDY: 2}  # Of each task. OGBench's protocol has 50.
+_ENVS = 5
 
 
 def cubes(count: int) -> list[int]:
@@ -73,12 +73,11 @@ def success(task: str, method: str, episodes: int, seed: int) -> Result:
         greedy = GreedyGraph(graph.model, graph.experience, graph.budget)
         model.landmarks = replace(model.landmarks, graph=greedy)
 
-    def make() -> gym.Env[Any, Any]:
-        env = goal_env(name, achieved)
-        return GoalBridgeWrapper(env, model.planner) if method == STRAIGHT else model.wrap(env)
-
+    # Many of these envs at once would take gigabytes, and longer to make than to run.
+    envs = DummyVecEnv([lambda: goal_env(name, achieved)] * _ENVS)
+    envs = VecGoalBridgeWrapper(envs, model.planner) if method == STRAIGHT else model.wrap(envs)
     first_seed = 1_000 * (10 * list(EPISODES).index(method) + seed + 10)
-    return five_tasks(model, make, episodes, first_seed) | training
+    return five_tasks(model, envs, episodes, first_seed) | training
 
 
 def planning(task: str, possible: bool, seed: int) -> Result:
