@@ -14,8 +14,7 @@ from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures, train_l3p
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.maze_file import maze_arguments
-from latent_agents.interop.access import make_env
-from latent_agents.wrappers import LandmarkSubgoalWrapper
+from latent_agents.interop.access import env_spec
 
 PAIRS = {"hard": {"pairs": "hard"}, "random": {}}
 SINGLE_START = [list(row) for row in LARGE_MAZE]
@@ -60,10 +59,9 @@ def blocked(midway: bool) -> Result:
     for remember in (True, False):
         graph = model.planner.graph
         graph = replace(graph, config=replace(graph.config, remember_failures=remember))
-        env = make_env("LatentAgents/GatedMaze-v0", continuing_task=False)
-        env = LandmarkSubgoalWrapper(env, replace(model.planner, graph=graph))
+        env = env_spec("LatentAgents/GatedMaze-v0", continuing_task=False)
         result["memory" if remember else "no_memory"] = figures(
-            model, env, options=blockages(100, midway)
+            model, env, planner=replace(model.planner, graph=graph), options=blockages(100, midway)
         )
     return result
 

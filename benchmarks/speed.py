@@ -137,7 +137,7 @@ def transformer(folder: Path, layers: int, width: int, context: int, precision: 
 
 L3P = [
     Job(f"3 x {width}, {precision}", "L3P", 0, l3p, {"width": width, "precision": precision})
-    for width, precision in ((64, "fp32"), (256, "fp32"), (256, "bf16"))
+    for width, precision in ((64, "fp32"), (256, "fp32"))
 ]
 TRANSFORMERS = [
     Job(
