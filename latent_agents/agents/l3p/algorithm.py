@@ -6,27 +6,24 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from stable_baselines3.common.noise import ActionNoise, VectorizedActionNoise
+from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import MaybeCallback, Schedule, TensorDict, TrainFreq
-from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
 from latent_agents.agents.l3p.arguments import Frequency, as_settings, cadence
 from latent_agents.agents.l3p.config import L3P_PRESETS, L3PConfig
 from latent_agents.agents.l3p.files import COUNTERS, L3PState
-from latent_agents.agents.l3p.learner import LandmarkNetworks
 from latent_agents.agents.l3p.planning import PlanningDDPG
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.probing import preset_for
-from latent_agents.agents.l3p.trainer import Trainer
-from latent_agents.agents.l3p.training_env import TrainingEnv, require_learnable
+from latent_agents.agents.l3p.training_env import require_learnable
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.arrival import Reached
 from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.task import Task
 from latent_agents.networks.layers import ACTIVATIONS, load_arrays, to_arrays
-from latent_agents.networks.seeding import draw_seed, seeded_torch
+from latent_agents.networks.seeding import draw_seed
 from latent_agents.storage import PathLike, refusing_damage, require_writable
 from latent_agents.training.presets import check_names, choose
 from latent_agents.training.update import require_trainable
@@ -199,7 +196,7 @@ class L3P(PlanningDDPG):
         saved = {"preset": state.config, "policy_kwargs": layers, "seed": state.seed}
         model = cls("MultiInputPolicy", state.task, device=device, **saved | kwargs)
         with refusing_damage(path):
-            model._restore(state, kwargs.keys() & {"train_freq", "gradient_steps"} == set())
+            model._restore(state, with_cadence=not kwargs.keys() & {"train_freq", "gradient_steps"})
         if env is not None:
             envs = as_vec_env(env, model.n_envs)
             if state.training:
@@ -235,51 +232,6 @@ class L3P(PlanningDDPG):
         state = vars(self) | dict.fromkeys(("env", "_trainer", "replay_buffer", "_last_obs"))
         state.pop("_logger", None)
         return state | {"_custom_logger": False, "_own_files": set()}
-
-    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
-        return ["policy", "networks"], []
-
-    def _setup_model(self) -> None:
-        config = self.config
-        self._setup_lr_schedule()
-        self._convert_train_freq()
-        with seeded_torch(np.random.default_rng(self.seed)):
-            self.policy = L3PPolicy(
-                self.observation_space,
-                self.action_space,
-                self.lr_schedule,
-                gamma=self.gamma,
-                features={
-                    "leg_steps": config.leg_steps,
-                    "raw": config.raw_inputs,
-                    "body": config.body,
-                    "touch": config.touch,
-                },
-                **self.policy_kwargs,
-            ).to(self.device)
-            self.networks = LandmarkNetworks(self.policy).to(self.device)
-        self._create_aliases()
-
-    def _train_in(self, envs: VecEnv) -> None:
-        if self._own_reached and self.reached is None:
-            raise ValueError(
-                "This model was trained with a test of arrival of your own, which a file cannot "
-                "hold. Give it again: L3P.load(path, env, reached=...)."
-            )
-        env, earlier = TrainingEnv.of(envs, self.config.body, self.reached), self._trainer
-        if envs.num_envs != self.n_envs:
-            self.config = self.config.fitted_to(self.task, envs.num_envs)
-            self.n_envs, (self.train_freq, self.gradient_steps) = (
-                envs.num_envs,
-                cadence(self.config),
-            )
-            self._convert_train_freq()
-            if isinstance(self.action_noise, VectorizedActionNoise):
-                self.action_noise = self.action_noise.base_noise
-        self._trainer = Trainer(env, self.config, self.policy, self.networks)
-        if earlier is not None:
-            self._trainer.load_state(earlier.state())
-        self.env, self.replay_buffer, self._last_obs = env.envs, self._trainer.replay, None
 
     def _claim(self, checkpoint: PathLike | None) -> None:
         """Fail now if checkpoints cannot be written there, or would replace another's file."""

@@ -7,8 +7,6 @@ import numpy as np
 from latent_agents.agents.l3p.config import L3P_PLANNERS
 from latent_agents.agents.l3p.rounds import DDPGInRounds
 from latent_agents.interop.access import has_wrapper
-from latent_agents.interop.arrival import Reached
-from latent_agents.interop.task import Task
 from latent_agents.interop.wrapper_order import PLANNING_WRAPPERS
 from latent_agents.landmarks.config import PlannerConfig
 from latent_agents.landmarks.places.graph import PlaceGraph
@@ -22,9 +20,6 @@ _FINAL_SHARE, _LOGGED_SHARE = 0.2, 0.25
 
 class PlanningDDPG(DDPGInRounds):
     """Makes planners of what training has gathered."""
-
-    task: Task
-    reached: Reached | None
 
     _compared_at: int | None = None  # In the steps that replay has been given.
     _direct_steps: int | None = None  # The verdict of then.

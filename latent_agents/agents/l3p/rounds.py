@@ -6,25 +6,33 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3 import DDPG
-from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.noise import ActionNoise, VectorizedActionNoise
 from stable_baselines3.common.type_aliases import RolloutReturn, TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
+from latent_agents.agents.l3p.arguments import cadence
 from latent_agents.agents.l3p.config import L3PConfig
+from latent_agents.agents.l3p.learner import LandmarkNetworks
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.trainer import Trainer
+from latent_agents.agents.l3p.training_env import TrainingEnv
 from latent_agents.arrays import Array
-from latent_agents.interop.arrival import success_flags
+from latent_agents.interop.arrival import Reached, success_flags
+from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
+from latent_agents.networks.seeding import seeded_torch
 
 _COLDEST = 0.03  # The share of the learning rate that a cooldown ends on.
 
 
 class DDPGInRounds(DDPG):
-    """Hands SB3's hooks for acting and training over to a ``Trainer``."""
+    """Builds L3P's networks, and hands SB3's hooks for acting and training to a ``Trainer``."""
 
     policy: L3PPolicy
     config: L3PConfig
+    task: Task
+    reached: Reached | None
+    _own_reached: bool
 
     _trainer: Trainer | None = None
     _planner: LandmarkPlanner | None = None
@@ -91,6 +99,49 @@ class DDPGInRounds(DDPG):
         by_episode = self.train_freq.unit == TrainFrequencyUnit.EPISODE
         unit = self.trainer.episode_steps if by_episode else self.n_envs
         return self.gradient_steps / (self.train_freq.frequency * unit)
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        return ["policy", "networks"], []
+
+    def _setup_model(self) -> None:
+        config = self.config
+        self._setup_lr_schedule()
+        self._convert_train_freq()
+        with seeded_torch(np.random.default_rng(self.seed)):
+            self.policy = L3PPolicy(
+                self.observation_space,
+                self.action_space,
+                self.lr_schedule,
+                gamma=self.gamma,
+                features={
+                    "leg_steps": config.leg_steps,
+                    "raw": config.raw_inputs,
+                    "body": config.body,
+                    "touch": config.touch,
+                },
+                **self.policy_kwargs,
+            ).to(self.device)
+            self.networks = LandmarkNetworks(self.policy).to(self.device)
+        self._create_aliases()
+
+    def _train_in(self, envs: VecEnv) -> None:
+        if self._own_reached and self.reached is None:
+            raise ValueError(
+                "This model was trained with a test of arrival of your own, which a file cannot "
+                "hold. Give it again: L3P.load(path, env, reached=...)."
+            )
+        env, earlier = TrainingEnv.of(envs, self.config.body, self.reached), self._trainer
+        if envs.num_envs != self.n_envs:
+            self.config = self.config.fitted_to(self.task, envs.num_envs)
+            self.n_envs = envs.num_envs
+            self.train_freq, self.gradient_steps = cadence(self.config)
+            self._convert_train_freq()
+            if isinstance(self.action_noise, VectorizedActionNoise):
+                self.action_noise = self.action_noise.base_noise
+        self._trainer = Trainer(env, self.config, self.policy, self.networks)
+        if earlier is not None:
+            self._trainer.load_state(earlier.state())
+        self.env, self.replay_buffer, self._last_obs = env.envs, self._trainer.replay, None
 
     def _begin_round(self) -> None:
         self._finish_updates()
