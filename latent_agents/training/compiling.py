@@ -21,7 +21,7 @@ _CPU_OPTIONS = {"cpp_wrapper": True, "fallback_random": True}
 def compiled(function: FunctionT, device: torch.device) -> FunctionT:
     """Return the function compiled for fixed shapes. What torch cannot trace stays eager."""
     options = {"triton.cudagraphs": True} if device.type == "cuda" else _CPU_OPTIONS
-    return torch.compile(  # type: ignore[return-value]
+    return torch.compile(  # type: ignore[call-overload]
         function, dynamic=False, isolate_recompiles=True, options=dict(options)
     )
 

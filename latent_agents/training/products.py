@@ -49,7 +49,8 @@ class _AttentionInBf16(TorchFunctionMode):
         args: Sequence[Tensor] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
-        if function is not scaled_dot_product_attention:
+        is_attention = function is scaled_dot_product_attention
+        if not is_attention:
             return function(*args, **kwargs or {})
         with torch.autocast(args[0].device.type, enabled=False):
             return function(*map(_bf16, args), **{k: _bf16(v) for k, v in (kwargs or {}).items()})

@@ -193,8 +193,8 @@ class L3P(PlanningDDPG):
         """
         state = L3PState.read(path)
         layers = {"net_arch": state.net_arch, "activation_fn": ACTIVATIONS[state.activation]}
-        saved = {"preset": state.config, "policy_kwargs": layers, "seed": state.seed}
-        model = cls("MultiInputPolicy", state.task, device=device, **saved | kwargs)
+        kwargs = {"preset": state.config, "policy_kwargs": layers, "seed": state.seed, **kwargs}
+        model = cls("MultiInputPolicy", state.task, device=device, **kwargs)
         with refusing_damage(path):
             model._restore(state, with_cadence=not kwargs.keys() & {"train_freq", "gradient_steps"})
         if env is not None:
@@ -209,13 +209,13 @@ class L3P(PlanningDDPG):
         model._own_files.add(Path(path).resolve())
         return model
 
-    def set_env(self, env: EnvSource, force_reset: bool = True) -> None:  # type: ignore[override]
+    def set_env(self, env: EnvSource, force_reset: bool = True) -> None:
         """Go on training in another env of the same task, with any replay that the model has."""
         envs = as_vec_env(env, self.n_envs)
         self.task.check_matches(Task.of(envs), "This model")
         self._train_in(envs)
 
-    def set_parameters(  # type: ignore[override]
+    def set_parameters(
         self,
         load_path_or_dict: PathLike | TensorDict,
         exact_match: bool = True,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from stable_baselines3.common.torch_layers import get_actor_critic_arch
 from torch import Tensor, nn
 
 from latent_agents.agents.l3p.config import L3PConfig
@@ -27,7 +28,7 @@ class LandmarkNetworks(nn.Module):
     def __init__(self, policy: L3PPolicy) -> None:
         super().__init__()
         features = policy.features.settings | {"state_size": 0, "body": None, "touch": False}
-        hidden = policy.critic_kwargs["net_arch"]
+        hidden = get_actor_critic_arch(policy.net_arch)[1]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
         self.autoencoder = AutoEncoder(policy.features.goal_size)
 

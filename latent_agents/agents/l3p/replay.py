@@ -120,7 +120,7 @@ class HindsightReplay(BaseBuffer):
         goals = after["desired_goal"] = before["desired_goal"]
 
         place, future = np.arange(len(rows)) % size, int(config.future_share * size)
-        later = ring.later(rows[place < future], config.window or 1).numpy()
+        later = ring.later(rows[torch.from_numpy(place < future)], config.window or 1).numpy()
         goals[place < future] = ring.observations["achieved_goal"][ring.slots(later)]
         if stride is not None:
             nearby = (place >= future) & (place < future + int(config.nearby_share * size))
@@ -152,7 +152,8 @@ class HindsightReplay(BaseBuffer):
     def load_state_arrays(self, arrays: Batch) -> None:
         """Restore ``state_arrays``, which any number of envs may have filled."""
         observations = {key: arrays[f"observations.{key}"] for key in self.ring.observations}
-        episodes = Episodes(self._task, observations, *(arrays[name] for name in _COLUMNS))
+        actions, rewards, lengths, terminated = (arrays[name] for name in _COLUMNS)
+        episodes = Episodes(self._task, observations, actions, rewards, lengths, terminated)
         self.ring.extend(episodes, arrays["lanes"])
         self.steps = int(arrays["steps"])
 

@@ -14,6 +14,7 @@ from latent_agents.agents.l3p.arguments import cadence
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.learner import LandmarkNetworks
 from latent_agents.agents.l3p.policy import L3PPolicy
+from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.agents.l3p.trainer import Trainer
 from latent_agents.agents.l3p.training_env import TrainingEnv
 from latent_agents.arrays import Array
@@ -29,6 +30,7 @@ class DDPGInRounds(DDPG):
     """Builds L3P's networks, and hands SB3's hooks for acting and training to a ``Trainer``."""
 
     policy: L3PPolicy
+    replay_buffer: HindsightReplay  # type: ignore[assignment]
     config: L3PConfig
     task: Task
     reached: Reached | None
