@@ -6,7 +6,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d, linear, scaled_dot_product_attention
+from torch.nn.functional import conv2d, linear, relu, scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 Precision = Literal["auto", "fp32", "bf16"]
@@ -75,6 +75,8 @@ class WideProducts(TorchFunctionMode):
     ) -> object:
         if function is linear and not kwargs and _pays(args[0], args[1]):
             return _as_convolution(*args)
+        if function is relu:  # Never in place: autograd would copy around the views made here.
+            return args[0].relu()
         return function(*args, **kwargs or {})
 
 
