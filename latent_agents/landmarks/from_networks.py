@@ -24,7 +24,6 @@ def graph_from_networks(
     state_distance: Callable[[], StateDistance] | None,
     rng: np.random.Generator,
     temporary_nodes: int = 0,
-    exploring: bool = False,
 ) -> PlaceGraph:
     """Return the graph that ``config`` asks for. The networks must not change afterwards.
 
@@ -36,7 +35,6 @@ def graph_from_networks(
         state_distance: Returns L3P's D, which the published planners ask from the agent's state.
         rng: Decides which visited states are used.
         temporary_nodes: How many visited goals the paper's exploration adds to decoded landmarks.
-        exploring: Unused.
     """
     tracks, published = Tracks.of(episodes), PUBLISHED_GRAPHS.get(config.follower)
     reads_states = published or config.nodes not in ("mixture", "decoded")

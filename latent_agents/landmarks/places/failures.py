@@ -9,6 +9,7 @@ from latent_agents.landmarks.places.atlas import Atlas
 _PENALTIES = np.array([0, 8, 32, np.inf])
 _AHEAD = 0.25  # Spacings from where the agent stalled to the barrier.
 _RADIUS = 1.4  # Spacings from the barrier's centre to its rim.
+_LEAST_RADIUS = 0.6  # Strides. Agents cannot be steered round a smaller one.
 
 
 class FailureMemory:
@@ -23,6 +24,7 @@ class FailureMemory:
         self._graph, self._regions = graph, graph.regions
         self._centres = self._normals = np.empty((0, graph.landmarks.shape[1]))
         self._contexts = np.empty(0, int)
+        self._radius = max(_RADIUS * graph.regions.spacing, _LEAST_RADIUS)
         self.edge_costs = graph.edge_costs.copy()
 
     def __len__(self) -> int:
@@ -39,13 +41,13 @@ class FailureMemory:
         self._contexts = np.append(self._contexts, node % len(regions.contexts))
 
         away = regions.distances(graph.landmarks, position)[graph.edges[:, 0]]
-        close = away <= graph.edge_lengths + (_AHEAD + _RADIUS) * regions.spacing
+        close = away <= graph.edge_lengths + _AHEAD * regions.spacing + self._radius
         (rows,) = np.nonzero(close & ~graph.links.jumps)
         added = self.penalties(graph.edges[rows, 0], *graph.landmarks[graph.edges[rows].T])
         self.edge_costs[rows] = graph.edge_costs[rows] + added
 
         # A jump that was to begin here has not come about.
-        here = (away <= _RADIUS * regions.spacing) & graph.links.jumps
+        here = (away <= self._radius) & graph.links.jumps
         here &= graph.edges[:, 0] % len(regions.contexts) == self._contexts[-1]
         self.edge_costs[here] += graph.reachability.leg_steps * _PENALTIES[2]
 
@@ -57,6 +59,6 @@ class FailureMemory:
         before, after = (starts * self._normals).sum(-1), (ends * self._normals).sum(-1)
         share = before / np.minimum(before - after, -1e-9)
         off_centre = np.linalg.norm(starts + share[..., None] * (ends - starts), axis=-1)
-        crossed = (before <= 0) & (after > 0) & (off_centre <= _RADIUS * regions.spacing)
+        crossed = (before <= 0) & (after > 0) & (off_centre <= self._radius)
         crossed &= (nodes % len(regions.contexts))[..., None] == self._contexts
         return self._graph.reachability.leg_steps * _PENALTIES.take(crossed.sum(-1), mode="clip")

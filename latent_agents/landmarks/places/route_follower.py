@@ -19,6 +19,7 @@ _MAX_HOPS = 16
 _COMMITMENT = 0.3  # The share of a trip's steps for which its subgoal is held. Arriving is slow.
 _MOST_INTERVALS = 4
 _SIDESTEP_INTERVALS = 3  # A stuck agent aims elsewhere for this long, which frees it from corners.
+_SIDESTEP = 0.55  # Strides. Agents take a nearer subgoal to be reached already.
 _SAME_WAY = 0.9  # The cosine between two directions that count as one.
 _COARSE_STEPS = 6
 _LAST_RESORT = 1e9
@@ -163,7 +164,7 @@ class RouteFollower(NodeFollower):
             one = [part[index : index + 1] for part in (rows, here, positions, goals)]
             costs[index] = self._recover(*one)
             if stuck[index]:
-                costs[index] += _LAST_RESORT * self._are_no_way_out(nearby[index], *one)
+                costs[index] += _LAST_RESORT * self._poor_ways_out(nearby[index], *one)
             lowest[index] = costs[index].min()
         entries = nearby[np.arange(len(rows)), costs.argmin(axis=1)]
         self.no_route[rows] = lost = np.isinf(lowest)
@@ -221,15 +222,15 @@ class RouteFollower(NodeFollower):
         self._progress.grow_careful(row, positions[0], costs.min())
         return costs
 
-    def _are_no_way_out(
+    def _poor_ways_out(
         self, nodes: Array, rows: Array, here: Array, positions: Array, goals: Array
     ) -> Array:
-        """Mark the nodes that lie the way one agent just tried, or too near to make it move."""
+        """Rate nodes: 1 for the way one agent just tried, up to 1 if too near to make it move."""
         points = self._locate(np.append(nodes, self.node[rows]), goals)
         offsets = (points - positions) / self.regions.stride
         lengths = np.linalg.norm(offsets, axis=1)
         same_way = offsets[:-1] @ offsets[-1] >= _SAME_WAY * lengths[:-1] * lengths[-1]
-        return same_way | (lengths[:-1] < self.regions.spacing / 2)
+        return np.maximum(same_way, 1 - lengths[:-1] / max(_SIDESTEP, self.regions.spacing / 2))
 
     def _look_ahead(
         self, rows: Array, here: Array, positions: Array, goals: Array, entries: Array
