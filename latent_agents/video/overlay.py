@@ -56,6 +56,8 @@ class Overlay:
     def draw(self, plans: Sequence[Plan], goal: Array | None) -> Image.Image:
         """Return the current frame, given the task's goal."""
         frame, captions = self._camera.frame(), []
+        # A bridge to the end of a change adds nothing to the change itself.
+        plans = [plan for plan in plans if plan.changes is not None] or plans
         if self._trail:
             self._draw_places(frame, Moment(plans, np.array(self._trail), goal))
         for plan in plans:
