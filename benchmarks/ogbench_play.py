@@ -1,6 +1,7 @@
 """CLaP with its defaults on OGBench's play data. Make the data with ``ogbench_data.py`` first.
 
-Models are kept. To measure with more episodes, raise ``EPISODES`` and delete the result files.
+Models are kept. To measure with more episodes, raise ``EPISODES`` and delete the result files;
+to add a training seed, raise ``SEEDS``.
 """
 
 import time
@@ -22,7 +23,8 @@ from latent_agents.wrappers import VecGoalBridgeWrapper
 
 NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
-EPISODES = {NAMED: 10, AUTO: 10, STRAIGHT: 2, GREEDY: 2}  # Of each task. OGBench's protocol has 50.
+EPISODES = {NAMED: 10, AUTO: 5, STRAIGHT: 1, GREEDY: 1}  # Of each task. OGBench's protocol has 50.
+SEEDS = 1
 _ENVS = 5
 
 
@@ -118,9 +120,9 @@ PLANNING = [
 ]
 FIGURES = {"Success": "success", "Steps": "steps", "CPU seconds of training": "training_seconds"}
 
-JOBS, PAGE = jobs(NAMED, 2) + jobs(AUTO, 1) + CONTROLS + PLANNING, "../docs/changes.md"
+JOBS, PAGE = jobs(NAMED, SEEDS) + jobs(AUTO, 1) + CONTROLS + PLANNING, "../docs/changes.md"
 REPORTS = [
-    Table("named", jobs(NAMED, 2), FIGURES, provenance=True),
+    Table("named", jobs(NAMED, SEEDS), FIGURES, provenance=True),
     Table("auto", jobs(AUTO, 1), FIGURES),
     Table("controls", CONTROLS, {"Success": "success"}),
     Table(

@@ -97,9 +97,8 @@ class ChangeBriefing(Briefing):
     ) -> list[Tensor]:
         """Describe the thing with farthest to go; else none while switching; else the nearest."""
         lead, (slope, intercept) = self.places[:, :1], self.hand_lines.unbind(-1)
-        reach = (raw[..., self.places] - slope * raw[..., self.hands] - intercept) * (
-            self.hands >= 0
-        )
+        hands = slope * raw[..., self.hands] + intercept
+        reach = (raw[..., self.places] - hands) * (self.hands >= 0)
         offsets = (torch.cat([reach, lack[..., self.places]], -1) / self.tolerance[lead]).float()
         to_hand, to_goal = offsets.unflatten(-1, (2, -1)).norm(dim=-1).unbind(-1)
         claims = to_goal * (to_goal > 1) * (self.tolerance / self.path)[lead[:, 0]]

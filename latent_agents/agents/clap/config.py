@@ -88,11 +88,12 @@ CLAP_PRESETS = {
         context=1,
         width=128,
         feedforward=256,
-        updates=10_000,
+        updates=6_000,
         pretraining_updates=0,
         encoder_updates=500,
         refinement_updates=0,
-        landmarks=PlannerConfig(graph="places"),
+        # Longer lines graze corners, where a walker falls.
+        landmarks=PlannerConfig(graph="places", straight_lookahead=1.25),
     ),
     "changes": CLaPConfig(
         plan="change",
