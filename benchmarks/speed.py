@@ -35,7 +35,7 @@ ROUND = 12_800  # L3P's env steps between two fits of its landmarks.
 
 
 def compiling_seconds(folder: Path, first_updates: Callable[[], object]) -> float:
-    """Return the CPU seconds of work that compiles, with nothing in torch's cache."""
+    """Return the CPU seconds of work that compiles, with a new, empty cache."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / f"cache-{time.time_ns()}")
     return seconds_in_turns({"": first_updates}, 1, acting.cpu_seconds)[""]
 

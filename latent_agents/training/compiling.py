@@ -13,7 +13,7 @@ FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
 
 # An update's size is what autograd saves for it. Seconds on one laptop core, for each of those:
 _GAIN_PER_TENSOR, _GAIN_PER_NUMBER = 1.2e-5, 4e-10
-_COST, _COST_PER_TENSOR = 25.0, 0.2
+_COST, _COST_PER_TENSOR = 15.0, 0.2
 # Torch's own random kernels are the faster ones on a CPU, and draw what an eager update would.
 _CPU_OPTIONS = {"cpp_wrapper": True, "fallback_random": True}
 

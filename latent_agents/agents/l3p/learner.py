@@ -43,10 +43,9 @@ class _Steps(NamedTuple):
 
 
 class _LandmarkBatch(NamedTuple):
+    steps: _Steps
     pairs: Tensor  # The position and the goal, shape (2, batch, goal_size).
-    features: Tensor  # V's inputs: from the next position to the goal.
-    steps: Tensor  # D for the stored action.
-    pair_steps: Tensor  # V between the pair, averaged over both ways.
+    features: Tensor  # V's inputs: between the pair each way, then from the next position.
 
 
 class Learner:
@@ -86,6 +85,7 @@ class Learner:
             },
             generator,
             precision=precision,
+            compile=config.compile,
         )
 
     def measure_units(self) -> None:
@@ -176,17 +176,20 @@ class Learner:
         return loss
 
     def _landmark_batch(self) -> _LandmarkBatch:
-        batch, distance = self._next_batch(), self._networks.distance
-        steps = self._policy.critic.steps(batch.before, batch.actions)
-        if not self._config.raw_inputs:
-            steps.clamp_(0, _LONGEST_HORIZONS * distance.features.leg_steps)
-        points = batch.points.transpose(0, 1).contiguous()
-        pairs, features = points[:2], distance.features(points[2], points[1])
-        return _LandmarkBatch(pairs, features, steps, distance(pairs, pairs.flip(0)).mean(0))
+        steps = self._next_batch()
+        points = steps.points.transpose(0, 1).contiguous()
+        features = self._networks.distance.features(points, points[[1, 0, 1]])
+        return _LandmarkBatch(steps, points[:2], features)
 
     def _distance_loss(self, batch: _LandmarkBatch) -> Tensor:
-        estimate = self._networks.distance.from_features(batch.features)
-        return nn.functional.mse_loss(estimate, batch.steps)
+        distance = self._networks.distance
+        with torch.no_grad():
+            target = self._policy.critic.steps(batch.steps.before, batch.steps.actions)
+            if not self._config.raw_inputs:
+                target = target.clamp(0, _LONGEST_HORIZONS * distance.features.leg_steps)
+        return nn.functional.mse_loss(distance.from_features(batch.features[2]), target)
 
     def _latent_loss(self, batch: _LandmarkBatch) -> Tensor:
-        return self._networks.autoencoder.loss(batch.pairs, batch.pair_steps)
+        with torch.no_grad():
+            steps = self._networks.distance.from_features(batch.features[:2]).mean(0)
+        return self._networks.autoencoder.loss(batch.pairs, steps)
