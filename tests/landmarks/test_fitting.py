@@ -12,7 +12,7 @@ from toy_envs import RoomSteering, WalledRoom, make_room
 
 import latent_agents as la
 from latent_agents.envs.controllers import StraightController
-from latent_agents.interop.access import make_env
+from latent_agents.interop.access import env_spec, make_env
 from latent_agents.wrappers import LandmarkSubgoalWrapper
 
 ACROSS = {"across": True}
@@ -57,27 +57,23 @@ def test_the_same_seed_gives_the_same_planner_whatever_the_global_generators(roo
     assert torch.initial_seed() == 5
 
 
+@pytest.mark.slow
 def test_exploration_pushes_out_from_a_single_start():
     snake = ["#######", "#r....#", "#####.#", "#.....#", "#.#####", "#.....#", "#######"]
     maze_map = [[{"#": 1, ".": 0}.get(cell, cell) for cell in row] for row in snake]
-    env = make_env("PointMaze_Large-v3", maze_map=maze_map, max_episode_steps=600)
-    planner = from_agent(StraightController(), lambda: env, seed=0, steps=150_000)
+    env = env_spec("PointMaze_Large-v3", maze_map=maze_map, max_episode_steps=600)
+    planner = from_agent(StraightController(), env, seed=0, steps=150_000)
     far = {"goal_cell": (5, 5)}
     assert (
-        la.evaluate(
-            StraightController(), LandmarkSubgoalWrapper(env, planner), 10, options=far
-        ).success_rate
-        == 1
+        la.evaluate(StraightController(), env, 10, planner=planner, options=far).success_rate == 1
     )
 
 
 def test_a_dataset_teaches_routes(maze_data):
     planner = la.LandmarkPlanner.from_dataset(maze_data, seed=0)
-    env, agent = make_env("PointMaze_UMaze-v3"), StraightController()
+    env, agent = "PointMaze_UMaze-v3", StraightController()
     assert la.evaluate(agent, env, 20, pairs="hard").success_rate == 0
-    assert (
-        la.evaluate(agent, LandmarkSubgoalWrapper(env, planner), 20, pairs="hard").success_rate == 1
-    )
+    assert la.evaluate(agent, env, 20, planner=planner, pairs="hard").success_rate == 1
 
 
 class Dense(WalledRoom):
@@ -123,6 +119,7 @@ class OffsetSteering:
         return (8 * observation["observation"]).clip(-2, 2), None
 
 
+@pytest.mark.slow
 def test_a_goal_held_in_a_second_form_needs_and_works_with_the_hook(tmp_path):
     def make():
         return gym.wrappers.TimeLimit(OffsetRoom(), 150)
@@ -152,6 +149,7 @@ def test_a_weak_agent_is_called_weak_and_left_unchanged():
         from_agent(agent, "PointMaze_UMaze-v3", reachability="critic")
 
 
+@pytest.mark.slow
 def test_a_stock_her_critic_under_vec_normalize_gives_a_working_planner():
     def make():
         return make_room(ends_on_success=False)
@@ -183,9 +181,9 @@ def test_a_stock_her_critic_under_vec_normalize_gives_a_working_planner():
 
 
 def test_planning_does_no_harm_where_the_goal_is_in_plain_sight():
-    env, agent = make_env("PointMaze_Open-v3"), StraightController()
+    env, agent = "PointMaze_Open-v3", StraightController()
     planner = from_agent(agent, env, seed=0, steps=60_000)
-    bare, planned = (la.evaluate(agent, e, 50) for e in (env, LandmarkSubgoalWrapper(env, planner)))
+    bare, planned = (la.evaluate(agent, env, 50, planner=each) for each in (None, planner))
     assert planned.at_end == bare.at_end == 1
     assert planned.mean_steps_to_goal <= 1.1 * bare.mean_steps_to_goal
 
@@ -195,6 +193,7 @@ def test_fitting_refuses_an_env_that_is_already_planned_for(room_planner):
         from_agent(RoomSteering(), lambda: LandmarkSubgoalWrapper(make_room(), room_planner))
 
 
+@pytest.mark.slow
 def test_a_planner_fitted_outside_a_time_feature_runs_inside_it():
     planner = from_agent(
         RoomSteering(), lambda: TimeFeatureWrapper(make_room(), 150), 0, steps=30_000

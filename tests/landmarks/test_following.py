@@ -3,7 +3,7 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ACROSS, large, rollout
+from helpers import ACROSS, LARGE, large, rollout
 
 import latent_agents as la
 from latent_agents.interop.access import make_env
@@ -187,5 +187,5 @@ def test_a_goal_off_the_graph_is_flagged(shipped):
 
 
 def test_the_shipped_model_needs_its_planner_and_succeeds_with_it(shipped):
-    assert la.evaluate(shipped, shipped.wrap(large()), 50, pairs="hard").success_rate >= 0.98
-    assert la.evaluate(shipped, large(), 50, pairs="hard").success_rate <= 0.2
+    assert la.evaluate(shipped, shipped.wrap(LARGE), 50, pairs="hard").success_rate >= 0.98
+    assert la.evaluate(shipped, LARGE, 50, pairs="hard").success_rate <= 0.2

@@ -1,7 +1,6 @@
 """A graph of places from recorded episodes, with no env and no agent to ask."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -55,9 +54,10 @@ def graph_from_episodes(
 
 def _horizon(tracks: Tracks, rng: np.random.Generator) -> int:
     """Return the longest subgoal horizon over which the agent keeps going one way."""
-    speed = partial(tracks.speed, units=tracks.brisk_step, rng=rng)
-    full = speed(4)
-    return next(steps for steps, share in _HORIZONS.items() if speed(steps) >= share * full)
+    full = tracks.speed(4, rng)
+    return next(
+        steps for steps, share in _HORIZONS.items() if tracks.speed(steps, rng) >= share * full
+    )
 
 
 def _one_skill(graph: PlaceGraph, episodes: Episodes, rng: np.random.Generator) -> int | None:

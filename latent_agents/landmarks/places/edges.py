@@ -108,8 +108,8 @@ def connect(
 
 def usual_pace(steps: Array, lengths: Array, typical: float) -> float:
     """Return the steps that a stride takes between neighbours."""
-    near = (steps <= max(typical, steps.min())) & (lengths > 0)
-    return float(np.median(steps[near] / lengths[near]))
+    near = (steps <= max(typical, steps.min(initial=np.inf))) & (lengths > 0)
+    return float(np.median(steps[near] / lengths[near])) if near.any() else 0.0
 
 
 def _with_jumps(

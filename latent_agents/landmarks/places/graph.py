@@ -62,9 +62,10 @@ class PlaceGraph(Atlas, Graph):
             regions = with_take_offs(regions, tracks)
         crossings = Crossings.count(tracks, regions)
         links, typical = connect(reachability, regions, crossings, config.max_edge)
-        lengths = regions.distances(*regions.landmarks[links.pairs.T])
-        estimated = usual_pace(links.steps[~links.jumps], lengths[~links.jumps], typical)
-        scale = 1 / max(1, estimated * tracks.speed(_BRISK_STEPS, regions.stride, rng))
+        walks = links.only(~links.jumps)
+        starts, ends = regions.landmarks[walks.pairs.T] / tracks.brisk_step
+        estimated = usual_pace(walks.steps, np.linalg.norm(ends - starts, axis=1), typical)
+        scale = 1 / max(1, estimated * tracks.speed(_BRISK_STEPS, rng))
         return cls(config, reachability, regions, crossings, links, typical, scale)
 
     def __str__(self) -> str:

@@ -8,9 +8,12 @@ from numpy.typing import ArrayLike
 from latent_agents.arrays import Array
 from latent_agents.landmarks.places.atlas import Atlas
 
+INTERVAL = 0.15
+"""Subgoal horizons. Subgoals are held for whole intervals, so envs choose in step."""
+
 _PATIENCE = 1.25  # Subgoal horizons without progress that count as a stall.
 _CAREFUL = 3  # Subgoal horizons after a stall, in which the agent goes from node to node.
-_INCHING = 0.01  # Typical edges. A stalled agent that gains less between two choices is stuck.
+_INCHING = 0.01  # Typical edges. A stalled agent that gains less in an interval is stuck.
 _SAME_PLACE = 2  # Spacings.
 
 
@@ -35,6 +38,7 @@ class Progress:
         self._clock, self._best_time, self._careful_until, self._trusted_until = np.zeros(
             (4, n_envs), dtype=int
         )
+        self._last_hold = np.zeros(n_envs, dtype=int)
         self._best_at = np.zeros((n_envs, graph.landmarks.shape[1]))
         self._stalled_at = np.full_like(self._best_at, np.inf)
         self._farthest_trips = np.zeros((2, *self._best_at.shape))
@@ -84,13 +88,15 @@ class Progress:
         stalled &= now >= self._trusted_until[rows]
         self.direct[rows[stalled]] = False
         stalled &= graph.config.remember_failures
-        return stalled, stalled & (costs > latest - _INCHING * graph.typical_edge)
+        share = np.minimum(self._last_hold[rows] / (INTERVAL * self._horizon), 1)
+        return stalled, stalled & (costs > latest - share * _INCHING * graph.typical_edge)
 
     def set_out(
         self, rows: Array, costs: Array, positions: Array, subgoals: Array, steps: Array
     ) -> None:
         """Take in the trips about to be tried, their costs to the goal, and their steps."""
         self._clock[rows] += steps
+        self._last_hold[rows] = np.where(steps, steps, self._horizon)
         lower = costs <= self._lowest[rows]
         nearer = rows[lower]
         self._lowest[nearer] = costs[lower]

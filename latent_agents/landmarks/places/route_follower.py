@@ -11,7 +11,7 @@ from latent_agents.landmarks.interface import Route
 from latent_agents.landmarks.places.atlas import Atlas
 from latent_agents.landmarks.places.failures import FailureMemory
 from latent_agents.landmarks.places.follower import THERE, NodeFollower
-from latent_agents.landmarks.places.progress import Progress
+from latent_agents.landmarks.places.progress import INTERVAL, Progress
 from latent_agents.planning import Plan
 
 _STRAIGHT = 0.87  # A route whose ends are this far apart, against its length.
@@ -38,8 +38,7 @@ class RouteFollower(NodeFollower):
         graph.tabulate()
         self.failures: dict[int, FailureMemory] = {}
         self._horizon = graph.reachability.leg_steps
-        # Subgoals are held for whole intervals, so that envs which start together choose together.
-        self._interval = math.ceil(_COMMITMENT * self._horizon / 2)
+        self._interval = math.ceil(INTERVAL * self._horizon)
         self._near, self._far = graph.lookaheads
         reach = 2 * self._far / self._horizon / max(self.regions.spacing, 1e-3)
         self._hops = np.arange(1, min(_MAX_HOPS, math.ceil(reach)) + 1)
@@ -230,7 +229,8 @@ class RouteFollower(NodeFollower):
         offsets = (points - positions) / self.regions.stride
         lengths = np.linalg.norm(offsets, axis=1)
         same_way = offsets[:-1] @ offsets[-1] >= _SAME_WAY * lengths[:-1] * lengths[-1]
-        return np.maximum(same_way, 1 - lengths[:-1] / max(_SIDESTEP, self.regions.spacing / 2))
+        useless = same_way | (lengths[:-1] < self.regions.spacing / 2)
+        return np.maximum(useless, 1 - lengths[:-1] / _SIDESTEP)
 
     def _look_ahead(
         self, rows: Array, here: Array, positions: Array, goals: Array, entries: Array

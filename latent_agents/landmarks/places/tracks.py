@@ -75,8 +75,8 @@ class Tracks:
         rows = stretches.draw(count)
         return torch.stack([rows, stretches.later(rows, most, fewest)]).numpy()
 
-    def speed(self, steps: int, units: Array, rng: np.random.Generator) -> float:
-        """Return how many ``units`` a step gains in a brisk stretch of so many steps."""
+    def speed(self, steps: int, rng: np.random.Generator) -> float:
+        """Return the ``brisk_step``s that each step gains over a fast run of so many."""
         before, after = self.positions[self.pairs(VISITED_SAMPLE, steps, steps, rng)]
-        gains = np.linalg.norm((after - before) / units, axis=1)
+        gains = np.linalg.norm((after - before) / self.brisk_step, axis=1)
         return float(np.quantile(gains[gains > 0], 0.9)) / steps if gains.any() else 0.0

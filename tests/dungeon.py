@@ -1,8 +1,8 @@
 """A point among keys, doors, levers and trapdoors, for tests of what a graph learns of its ways.
 
-In a map, ``a`` to ``c`` are keys and ``A`` to ``C`` their doors. Entering ``/`` throws a lever, which
-opens ``+`` and shuts ``-``, or the reverse; with key ``a`` on the map, it needs that key. ``v`` can
-only be passed downwards. Entering ``?`` leads to one of the digits, and on ``~`` each step may.
+In a map, ``a`` to ``c`` are keys and ``A`` to ``C`` their doors. Entering ``/`` throws a lever,
+which opens ``+`` and shuts ``-``, or the reverse; with key ``a`` on the map, it needs that key.
+``v`` can only be passed downwards. ``?`` leads to one of the digits, and on ``~`` each step may.
 """
 
 import gymnasium as gym
@@ -100,12 +100,12 @@ class Steering:
         return offset / np.abs(offset).max(axis=-1, keepdims=True).clip(min=SPEED), None
 
 
-def wandering(env, episodes, steps=200, seed=0):
+def wandering(env, episodes, steps=200, hold=10, seed=0):
     """Return episodes of an agent that keeps each random direction for a while."""
     rng, seen, actions = np.random.default_rng(seed), [], []
     for episode in range(episodes):
         observation = env.reset(seed=seed + episode)[0]
-        for action in rng.uniform(-1.5, 1.5, (steps // 10, 2)).repeat(10, axis=0).clip(-1, 1):
+        for action in rng.uniform(-1.5, 1.5, (steps // hold, 2)).repeat(hold, axis=0).clip(-1, 1):
             seen.append(observation["observation"])
             actions.append(action)
             observation = env.step(action)[0]
@@ -116,4 +116,6 @@ def wandering(env, episodes, steps=200, seed=0):
 def success(make, planner, start="S", goal="G", episodes=16, unit=1.0):
     """Return the share of episodes in which steering reaches one tile from another."""
     options = {"start": start, "goal": goal}
-    return la.evaluate(Steering(unit), make, episodes, planner=planner, options=options).success_rate
+    return la.evaluate(
+        Steering(unit), make, episodes, planner=planner, options=options
+    ).success_rate
