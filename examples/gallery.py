@@ -13,11 +13,13 @@ from PIL import Image
 
 import latent_agents as la
 from latent_agents.video.writer import join_clips
-from latent_agents.wrappers import RecordPlanVideo
+from latent_agents.wrappers import AsGoalEnv, RecordPlanVideo
 
 ACROSS = {"reset_cell": (7, 1), "goal_cell": (7, 4)}
 BLOCKED = {"reset_cell": (3, 1), "goal_cell": (7, 6), "block_cell": (3, 3), "block_step": 15}
 TIP_TO_TIP = {"reset_cell": (1, 1), "goal_cell": (3, 1)}
+CUBES = [f"{colour} {axis}" for colour in ("red", "blue", "orange") for axis in "xyz"]
+DESK = ["cube x", "cube y", "cube z", "drawer unlocked", "window unlocked", "drawer", "window"]
 
 
 class Studio:
@@ -56,6 +58,17 @@ def blocked(studio: Studio) -> Path:
     return studio.film(ball, ball.wrap(gated), BLOCKED)
 
 
+def manipulation(studio: Studio, name: str, task: int, names: list[str], cubes: int) -> Path:
+    """Film one of OGBench's tasks. Its goals begin with the cubes' places, in decimetres."""
+    arm = la.load(f"clap/{name}")
+    env = AsGoalEnv(gym.make(f"ogbench:{name}-v0"), arm.achieved, "goal", radius=0.5)
+
+    def in_scene(goals: np.ndarray) -> np.ndarray:
+        return goals[:, : 3 * cubes].reshape(len(goals), cubes, 3) / 10 + (0.425, 0, 0)
+
+    return studio.film(arm, arm.wrap(env), {"task_id": task}, names=names, projection=in_scene)
+
+
 # How to film each scene, and the steps to play in a second.
 SCENES: dict[str, tuple[Callable[[Studio], Path], int]] = {
     "landmarks": (without_and_with, 100),
@@ -70,6 +83,8 @@ SCENES: dict[str, tuple[Callable[[Studio], Path], int]] = {
         10,
     ),
     "door": (lambda s: s.planned("clap/door-expert", max_episode_steps=100), 100),
+    "cubes": (lambda s: manipulation(s, "cube-triple", 5, CUBES, cubes=3), 75),
+    "drawer": (lambda s: manipulation(s, "scene", 5, DESK, cubes=1), 75),
 }
 
 

@@ -64,3 +64,12 @@ def test_presses_that_take_one_step_are_not_overshot(tmp_path):
 def test_it_learns_to_unlock_press_and_carry(play):
     agent = la.CLaP(play, seed=0, updates=1500, **SMALL).learn()
     assert la.evaluate(agent, lambda: agent.wrap(worlds.make_workshop()), 20).success_rate >= 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cube-triple", "scene", "puzzle-4x5"])
+def test_the_shipped_models_solve_ogbenchs_hardest_tasks(name):
+    pytest.importorskip("ogbench")
+    agent = la.load(f"clap/{name}")
+    env = AsGoalEnv(gym.make(f"ogbench:{name}-v0"), agent.achieved, "goal", 0.5)
+    assert la.evaluate(agent, agent.wrap(env), 1, options={"task_id": 5}).success_rate == 1
