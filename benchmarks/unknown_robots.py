@@ -39,7 +39,7 @@ JOBS = [
         "L3P",
         0,
         train_l3p,
-        {"env": "Unknown-v0", "arguments": {"env_id": env_id}, "steps": 96_000},
+        {"env": "Unknown-v0", "arguments": {"env_id": env_id}, "steps": 64_000},
     )
     for task, env_id in (("Push", "FetchPush-v4"), ("Pick and place", "FetchPickAndPlace-v4"))
 ]

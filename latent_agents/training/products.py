@@ -82,13 +82,13 @@ class WideProducts(TorchFunctionMode):
 
 def _pays(values: Tensor, weight: Tensor) -> bool:
     rows = values.numel() // values.shape[-1]
-    return min(rows, *weight.shape) >= _LEAST_SIDE and (
-        rows * weight.numel() >= _LEAST_MULTIPLICATIONS
-    )
+    is_large = rows * weight.numel() >= _LEAST_MULTIPLICATIONS
+    return is_large and min(rows, *weight.shape) >= _LEAST_SIDE and rows % 4 == 0
 
 
 def _as_convolution(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    # One channels-last row of pixels. Dilation means nothing at 1 x 1, but selects oneDNN.
-    image = values.reshape(1, 1, -1, values.shape[-1]).permute(0, 3, 1, 2)
+    # Two channels-last images. With an axis of length 1, torch would copy them to another layout.
+    # Dilation means nothing at 1 x 1, but selects oneDNN.
+    image = values.reshape(2, 2, -1, values.shape[-1]).permute(0, 3, 1, 2)
     output = conv2d(image, weight[:, :, None, None], bias, dilation=2)
     return output.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
