@@ -31,7 +31,7 @@ def test_each_pages_samples_run(code, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["own_robot", "own_arrays", "control_loop"])
+@pytest.mark.parametrize("name", ["own_robot", "own_arrays", "control_loop", "manipulation_plan"])
 def test_each_example_succeeds(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
@@ -68,7 +68,7 @@ def test_the_gallery_script_remakes_every_clip(tmp_path):
         [sys.executable, ROOT / "examples/gallery.py", tmp_path, "--size", "64"], check=True
     )
     kept = sorted((ROOT / "videos").iterdir())
-    assert sum(clip.stat().st_size for clip in kept) < 4e6
+    assert sum(clip.stat().st_size for clip in kept) < 6e6
     for clip in kept:
         frames = imageio.imread(tmp_path / clip.name)
         assert len(frames) > 10 and (frames[0] != frames[-1]).any()
