@@ -173,6 +173,12 @@ def test_a_file_of_arrays_is_trained_on_and_the_model_runs_in_a_flat_env(run, mi
     assert Path(run(f"plot {planner} --achieved 0 {in_env}")["plot"]).exists()
 
 
+def test_a_model_of_flat_arrays_runs_in_a_goal_env_as_it_is(run):
+    np.savez("ball.npz", observations=np.eye(4), actions=np.eye(4, 2), terminals=np.zeros(4))
+    model = run(f"train dt ball.npz --achieved 0 1 --updates 1 {SMALL}")["model"]
+    assert run(f"evaluate {model} --env {UMAZE} --episodes 1")["episodes"][0]["length"] == 300
+
+
 def files_in(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 

@@ -50,6 +50,10 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         )
         super().__init__(env)
         space = env.observation_space
+        if isinstance(space, spaces.MultiDiscrete):
+            space = spaces.Box(
+                space.start, space.start + space.nvec - 1, dtype=space.nvec.dtype.type
+            )
         if not isinstance(space, spaces.Box) or len(space.shape) != 1:
             raise TypeError(f"AsGoalEnv needs a vector for an observation, not {space}.")
         if not radius > 0:

@@ -136,10 +136,7 @@ class OfflineAgent(ABC):
         model.tensorboard_log, model.verbose = None, 0
         model._episodes = None
         if dataset is not None:
-            model._episodes = Episodes.load(dataset)
-            if not model._episodes.task.has_goals:
-                model._episodes = Episodes.load(model._episodes, model.achieved)
-            model.task.check_matches(model._episodes.task, "This model")
+            model._episodes = model._in_own_form(Episodes.load(dataset))
         return model
 
     @abstractmethod
@@ -157,6 +154,18 @@ class OfflineAgent(ABC):
     @abstractmethod
     def _restore(self, file: ModelFile) -> None:
         """Invert ``_sections``."""
+
+    def _in_own_form(self, episodes: Episodes) -> Episodes:
+        """Return further data with this model's goal coordinates, unless it is of another task."""
+        if not episodes.task.has_goals:
+            episodes = Episodes.load(episodes, self.achieved)
+        if self.achieved and episodes.achieved not in (None, self.achieved):
+            raise ValueError(
+                f"This model's goals are the coordinates {self.achieved}, but these data name "
+                f"{episodes.achieved}. Leave achieved= out, and they get the model's."
+            )
+        self.task.check_matches(episodes.task, "This model")
+        return episodes
 
     def _matching(self, env: AnyEnv) -> AnyEnv:
         self.task.check_matches(Task.of(env), "This model")

@@ -56,7 +56,7 @@ def resumed_config(config: ConfigT, given: dict[str, Any], run: dict[str, Any]) 
     flat = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in began.items()
-        if not (isinstance(value, dict) or is_dataclass(getattr(config, name)))
+        if not (name == "compile" or isinstance(value, dict) or is_dataclass(getattr(config, name)))
     }
     return replace(config, **flat)  # type: ignore[type-var]
 

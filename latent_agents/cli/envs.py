@@ -80,6 +80,8 @@ class EnvFlags:
             spec = saved.spec(**self.arguments(saved.env_id) | more if saved.env_id else {})
         else:
             raise ValueError("Say which env to use, with --env ID.")
+        if achieved and Task.of(spec).has_goals:  # It needs no AsGoalEnv.
+            achieved = None
         return recipe_for(spec, self.goals(achieved), self.allow_transfer)
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from latent_agents.arrays import Array, Batch
 from latent_agents.data import rows
 
-_READ = ("observations", "next_observations", "actions", "rewards", "terminals", "timeouts", "ends")
+_FOR_GOOD = frozenset({"terminals", "terminations"})
+_MARKS = _FOR_GOOD | {"timeouts", "truncations", "ends", "dones"}
+_READ = _MARKS | {"observations", "next_observations", "actions", "rewards"}
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
@@ -30,7 +32,7 @@ def read_arrays(path: Path) -> dict[str, Any]:
             f"{path} cannot be read as an npz or HDF5 file of plain arrays ({error}). Save the "
             "arrays with np.savez, or give them to Episodes.from_arrays."
         ) from error
-    marks = found.keys() & {"terminals", "timeouts", "ends"}
+    marks = found.keys() & _MARKS
     if not (marks and found.keys() >= {"observations", "actions"}):
         raise ValueError(
             f"{path} needs the arrays observations, actions, and terminals, timeouts or ends, but "
@@ -39,11 +41,12 @@ def read_arrays(path: Path) -> dict[str, Any]:
     count = len(rows.numbers("actions", found["actions"]))
     flags = {name: rows.flags(name, found.pop(name), count) for name in marks}
     ends = np.logical_or.reduce([*flags.values()])
-    if "next_observations" in found and marks == {"terminals"}:  # Time-outs are not marked.
+    if "next_observations" in found and marks <= _FOR_GOOD:  # Time-outs are not marked.
         ends[:-1] |= _breaks(found["observations"], found["next_observations"], count)
     # OGBench's terminals mark every episode's last row, and D4RL's only those that end for good.
-    for_good = is_hdf5 or len(marks) > 1 or "rewards" in found
-    return found | {"ends": ends, "terminations": flags.get("terminals") if for_good else None}
+    is_ogbench = marks == {"terminals"} and not (is_hdf5 or "rewards" in found)
+    terminations = None if is_ogbench else flags.get("terminations", flags.get("terminals"))
+    return found | {"ends": ends, "terminations": terminations}
 
 
 def _wanted(file: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,5 +68,7 @@ def _breaks(observations: Array | Batch, following: Array | Batch, count: int) -
     breaks = np.zeros(count - 1, bool)
     for key, part in after.items():
         if key in before and part.shape == before[key].shape:
-            breaks |= (part[:-1] != before[key][1:]).any(axis=tuple(range(1, part.ndim)))
+            coarser = min(part.dtype, before[key].dtype, key=lambda dtype: dtype.itemsize)
+            led_to, seen = (x.astype(coarser, copy=False) for x in (part[:-1], before[key][1:]))
+            breaks |= (led_to != seen).any(axis=tuple(range(1, part.ndim)))
     return breaks

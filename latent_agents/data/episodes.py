@@ -11,6 +11,7 @@ import gymnasium as gym
 import minari
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from numpy.typing import ArrayLike
 
 from latent_agents.arrays import Array, Batch
@@ -19,10 +20,11 @@ from latent_agents.data.array_files import read_arrays
 from latent_agents.data.lasting import lasting_coordinates
 from latent_agents.data.minari_io import episodes_of, open_dataset
 from latent_agents.data.minari_task import task_of
-from latent_agents.data.spaces import fitting_task, own_task, row_sizes, with_goal_spaces
+from latent_agents.data.spaces import own_task, require_fit, row_sizes, with_goal_spaces
 from latent_agents.interop.task import Task
 
 Achieved = Sequence[int] | Array | Literal["auto"] | None
+NamedEnv = gym.Env[Any, Any] | EnvSpec | str | None
 
 _FILE_SUFFIXES = (".npz", ".npy", ".hdf5", ".h5", ".pkl")
 _MAZE_RADIUS = 0.5  # No public maze counts a goal as reached from farther away.
@@ -67,7 +69,7 @@ class Episodes:
         *,
         terminations: ArrayLike | None = None,
         next_observations: rows.Observations | None = None,
-        env: gym.Env[Any, Any] | None = None,
+        env: NamedEnv = None,
     ) -> Self:
         """Take arrays that have one row for each step, episode after episode. They are copied.
 
@@ -81,7 +83,8 @@ class Episodes:
             terminations: True where an episode ended for good. By default all were cut off.
             next_observations: The observation after each action. Only each episode's last is read;
                 without them, the one before it stands in.
-            env: Supplies the spaces and the id. By default the actions' bounds are the data's.
+            env: An env or its id, which supplies the spaces. By default the actions' bounds are
+                the data's.
         """
         given = {
             "observations": observations,
@@ -91,7 +94,7 @@ class Episodes:
             "terminations": terminations,
             "next_observations": next_observations,
         }
-        return cls._from_rows(given, env)._with_goals(achieved)
+        return cls._from_rows(given)._described(achieved, env)
 
     @classmethod
     def load(
@@ -99,7 +102,7 @@ class Episodes:
         source: "DatasetSource",
         achieved: Achieved = None,
         *,
-        env: gym.Env[Any, Any] | None = None,
+        env: NamedEnv = None,
     ) -> "Episodes":
         """Read an npz file as OGBench's, an HDF5 file as D4RL's, or a Minari dataset.
 
@@ -107,13 +110,13 @@ class Episodes:
             source: A path, a Minari id, which is downloaded if it is not local, or a
                 ``MinariDataset``, filtered or not.
             achieved: As in ``from_arrays``.
-            env: Likewise, for a file.
+            env: Likewise. It replaces the env that a Minari dataset names.
         """
         if isinstance(source, Episodes):
-            return source._with_goals(achieved)
+            return source._described(achieved, env)
         if isinstance(source, str | os.PathLike):
             if (path := Path(source).expanduser()).is_file():
-                return cls._from_rows(read_arrays(path), env)._with_goals(achieved)
+                return cls._from_rows(read_arrays(path))._described(achieved, env)
             if not isinstance(source, str) or path.suffix in _FILE_SUFFIXES:
                 raise FileNotFoundError(f"There is no data file at {path}.")
             source = open_dataset(source)
@@ -123,7 +126,7 @@ class Episodes:
                 f"{type(source).__name__}. Episodes.from_arrays takes arrays."
             )
         episodes = cls.join(episodes_of(source), task_of(source))
-        return episodes._without_stale_goals()._with_goals(achieved)
+        return episodes._without_stale_goals()._described(achieved, env)
 
     @classmethod
     def join(cls, episodes: Iterable[Any], task: Task) -> Self:
@@ -166,7 +169,7 @@ class Episodes:
         return to_the_very_end - self.per_row(to_the_very_end[self.ends])
 
     @classmethod
-    def _from_rows(cls, given: dict[str, Any], env: gym.Env[Any, Any] | None) -> Self:
+    def _from_rows(cls, given: dict[str, Any]) -> Self:
         """Take ``from_arrays``' arrays out of ``given``, to free each once it is copied."""
         actions = rows.numbers("actions", given.pop("actions"))
         if not actions.size:
@@ -178,7 +181,7 @@ class Episodes:
             final = rows.flags("terminations", given["terminations"], count)
         last = np.append(np.flatnonzero((ends | final)[:-1]), count - 1)
         finals = rows.final_observations(seen, given.pop("next_observations", None), last)
-        task = own_task(seen, actions, is_dict) if env is None else fitting_task(env, seen, actions)
+        task = own_task(seen, actions, is_dict)
         actions = rows.with_last_rows(actions, last, 0)
         tables = {key: rows.with_last_rows(seen.pop(key), last, finals[key]) for key in finals}
         rewards = np.zeros(len(actions), np.float32)
@@ -186,6 +189,15 @@ class Episodes:
             earned = rows.scalars("rewards", given["rewards"], count)
             rewards = rows.with_last_rows(earned, last, 0)[:, 0]
         return cls(task, tables, actions, rewards, np.diff(last, prepend=-1), final[last])
+
+    def _described(self, achieved: Achieved, env: NamedEnv) -> Self:
+        """Name the goal's coordinates and the env, which may be a flat one or a goal env."""
+        if env is None:
+            return self._with_goals(achieved)
+        task = Task.of(env)
+        data = self._with_goals(achieved) if task.has_goals else self
+        require_fit(task, data.observations, np.delete(data.actions, data.ends, axis=0))
+        return replace(data, task=task)._with_goals(None if task.has_goals else achieved)
 
     def _with_goals(self, achieved: Achieved) -> Self:
         if achieved is None:

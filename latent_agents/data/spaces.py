@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -14,28 +13,33 @@ from latent_agents.interop.task import Task
 _MOST_CHOICES = 10_000  # Of a discrete action.
 
 
-def fitting_task(env: gym.Env[Any, Any], seen: Batch, actions: Array) -> Task:
-    """Describe an env, unless the data cannot come from it."""
-    task = Task.of(env)
+def require_fit(task: Task, seen: Batch, actions: Array) -> None:
+    """Raise unless these tables can come from a task."""
     sizes, space = row_sizes(task), task.action_space
     found = {key: part[0].size for key, part in (seen | {"actions": actions}).items()}
-    if found != {
-        key: sizes[key] for key in sizes.keys() - ({"rewards", "desired_goal"} - {*found})
-    }:
-        raise ValueError(f"A row of the data has {found}, but {task.name} has {sizes}.")
+    optional = {"rewards", "desired_goal"} if task.has_goals else {"rewards"}
+    needed = {key: size for key, size in sizes.items() if key in found or key not in optional}
+    if found != needed:
+        raise ValueError(f"A row of the data has {found}, but {task.name} has {needed}.")
     if isinstance(space, spaces.Discrete):
         for row in np.flatnonzero(~np.isin(actions, space.start + np.arange(space.n))):
-            raise ValueError(f"actions has {actions[row]} in row {row}, outside {space}.")
-    return task
+            raise ValueError(f"actions has {actions[row, 0]} in row {row}, outside {space}.")
 
 
 def own_task(seen: Batch, actions: Array, is_dict: bool) -> Task:
     """Describe data that comes without an env."""
     parts = {key: _observed_space(part) for key, part in seen.items()}
-    space: spaces.Space[Any] = spaces.Dict(dict(parts)) if is_dict else parts["observation"]
-    if "achieved_goal" in seen:
-        space = with_goal_spaces(parts, seen["achieved_goal"])
-    return Task(space, _acted_space(actions))
+    if "achieved_goal" not in seen or "desired_goal" in seen:
+        space = spaces.Dict(dict(parts)) if is_dict else parts["observation"]
+        return Task(space, _acted_space(actions))
+    task = Task(with_goal_spaces(parts, seen["achieved_goal"]), _acted_space(actions))
+    if not task.has_goals:
+        shapes = {key: part.shape for key, part in seen.items()}
+        raise ValueError(
+            "Goal data needs a vector in each row of achieved_goal, and a part named observation, "
+            f"but observations has {shapes}."
+        )
+    return task
 
 
 def with_goal_spaces(parts: Mapping[str, spaces.Space[Any]], goals: Array) -> spaces.Dict:

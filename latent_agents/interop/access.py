@@ -33,7 +33,10 @@ def env_spec(env_id: str, max_episode_steps: int | None = None, **kwargs: object
     spec = gym.spec(get_env_id(namespace, name, version))
     limit = max_episode_steps or spec.max_episode_steps
     return replace(
-        spec, kwargs=spec.kwargs | kwargs, max_episode_steps=None if limit == -1 else limit
+        spec,
+        disable_env_checker=bool(kwargs.pop("disable_env_checker", spec.disable_env_checker)),
+        max_episode_steps=None if limit == -1 else limit,
+        kwargs=spec.kwargs | kwargs,
     )
 
 

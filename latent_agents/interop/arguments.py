@@ -107,10 +107,13 @@ def spelled(value: Any) -> str:
 
 
 def creator_of(env_id: str | None) -> object:
-    """Return the class or function that is registered under an id, if any is."""
+    """Return the class or function that is registered under an id, if it is installed."""
     spec = gym.registry.get(env_id or "")
     entry_point = spec and spec.entry_point
-    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    try:
+        return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    except (ImportError, gym.error.DependencyNotInstalled):  # Learning from its data needs no env.
+        return None
 
 
 def default_arguments(env_id: str | None) -> Mapping[str, Any]:

@@ -34,6 +34,10 @@ _IF_MEANT = (
     "If the difference is meant, wrap the env in latent_agents.wrappers.AllowTransfer "
     "(--allow-transfer on the command line)."
 )
+_IF_FROM_ARRAYS = (
+    "Its actions were read off its data, so give Episodes this env as env= and train again. If the "
+    "data's actions only overshoot, wrap the env in gymnasium.wrappers.ClipAction instead."
+)
 
 
 @dataclass(frozen=True)
@@ -174,8 +178,9 @@ class Task:
         code run and no other file opened.
         """
         if self.env_id is None or self.env_id not in gym.registry:
+            named = f"{self.env_id}, which is not registered here" if self.env_id else "no env id"
             raise ValueError(
-                f"This model was made for {self.name}, which is not registered here. "
+                f"This model names {named}. "
                 "Give it an env (--env ID or --env MODULE:ID on the command line)."
             )
         defaults = default_arguments(self.env_id)
@@ -229,21 +234,28 @@ class Task:
         return not (self.is_live or self.env_id or self.time_limit)
 
     def _check_spaces(self, other: "Task", what: str) -> None:
-        found = {**other.shapes, "action": other.action_space.shape}
-        for key, shape in {**self.shapes, "action": self.action_space.shape}.items():
-            if key not in found or found[key] != shape:
+        for key, shape in self.shapes.items():
+            found = other.shapes.get(key)
+            is_one_number = self._is_from_arrays and (shape, found) == ((1,), ())
+            if key not in other.shapes or not (found == shape or is_one_number):
                 raise ValueError(
                     f"{what} was made for other spaces: {key} has shape {shape} in {self.name} "
-                    f"but {found.get(key)} in {other.name}. Use that env, or train on this one."
+                    f"but {found} in {other.name}. Use that env, or train on this one."
                 )
+        if not self._acts_like(other):
+            fix = _IF_FROM_ARRAYS if self._is_from_arrays else "Use that env, or train on this one."
+            raise ValueError(
+                f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
+                f"{other.name} takes {other.action_space}. {fix}"
+            )
+
+    def _acts_like(self, other: "Task") -> bool:
+        if self.action_space.shape != other.action_space.shape:
+            return False
         ours, theirs = (bounds_of(task.action_space) for task in (self, other))
         fits = np.isclose(ours, theirs, rtol=1e-5, atol=0)
         is_inside = np.array([ours[0] > theirs[0], ours[1] < theirs[1]])
-        if not (fits | np.where(is_inside, self._is_from_arrays, other._is_from_arrays)).all():
-            raise ValueError(
-                f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
-                f"{other.name} takes {other.action_space}. Use that env, or train on this one."
-            )
+        return bool((fits | np.where(is_inside, self._is_from_arrays, other._is_from_arrays)).all())
 
     def _check_arguments(self, other: "Task", what: str, ignored: frozenset[str]) -> None:
         names = (self.arguments.keys() | other.arguments.keys()) - ignored

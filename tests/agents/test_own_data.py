@@ -81,6 +81,40 @@ def test_cql_says_what_it_lacks():
         la.CQL(la.Episodes.from_arrays(np.zeros((2, 1)), [0, 1], [0, 1], [1, 1]))
 
 
+def test_cql_rides_out_a_missing_value():
+    model = la.CQL(la.Episodes.from_arrays([1.0, 1.0], [0.0, 1.0], [0, 1], [1, 1])).learn(1)
+    assert model.predict(np.array([np.nan]))[0] == model.predict(np.ones(1))[0]
+
+
+def test_arrays_of_cell_numbers_meet_a_discrete_observation():
+    data = la.Episodes.from_arrays([0, 4, 8], [1, 1, 1], [0, 0, 1])
+    model = la.DecisionTransformer(data, **TINY).learn(20)
+    down = la.evaluate(model, model.wrap(la.env_spec("FrozenLake-v1", is_slippery=False)), 2)
+    assert [episode.length for episode in down.episodes] == [3, 3]
+
+
+def test_actions_that_overshoot_are_refused_with_a_fix_that_works():
+    model = la.DecisionTransformer(la.Episodes.from_arrays(np.zeros((2, 3)), [-3.0, 3.0], [0, 1]))
+    with pytest.raises(ValueError, match="ClipAction"):
+        model.wrap("Pendulum-v1")
+    model.wrap(gym.wrappers.ClipAction(gym.make("Pendulum-v1")))
+
+
+def test_further_data_gets_the_models_goal_coordinates_and_no_others(tmp_path):
+    flat = la.Episodes.from_arrays(np.eye(2), [0.0, 1.0], [0, 1])
+    la.DecisionTransformer(la.Episodes.load(flat, [0])).save(tmp_path / "model")
+    la.load(tmp_path / "model", dataset=flat)
+    with pytest.raises(ValueError, match=r"coordinates \(0,\)"):
+        la.load(tmp_path / "model", dataset=la.Episodes.load(flat, [1]))
+
+
+def test_a_resumed_run_may_stop_compiling(tmp_path):
+    data = la.Episodes.from_arrays(np.eye(2), [0.0, 1.0], [0, 1])
+    for choice in ("auto", False):
+        model = la.DecisionTransformer(data, compile=choice, **TINY)
+        assert model.learn(1, checkpoint=tmp_path / "checkpoint").config.compile == choice
+
+
 def wandering(origin=0.0, unit=1.0):
     rng = np.random.default_rng(0)
     actions = np.repeat(rng.uniform(-1, 1, (300, 2)), 10, axis=0)

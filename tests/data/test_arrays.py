@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import latent_agents as la
+from latent_agents.wrappers import AsGoalEnv
 
 SEEN = np.arange(15.0).reshape(5, 3)
 ACTED = np.float32([[-1], [0.5], [2], [0], [1]])
@@ -59,6 +60,16 @@ def test_integers_are_choices_and_an_env_supplies_the_spaces():
         la.Episodes.from_arrays(SEEN, choices, ENDS, env=env)
 
 
+def test_flat_arrays_take_a_goal_env_and_loaded_episodes_an_id():
+    env = AsGoalEnv(gym.make("Pendulum-v1"), [0, 1], [1.0, 0.0], 0.1)
+    data = la.Episodes.from_arrays(SEEN, ACTED, ENDS, achieved=[0, 1], env=env)
+    assert data.task.observation_space == env.observation_space and data.achieved == (0, 1)
+    with pytest.raises(ValueError, match="'achieved_goal': 1"):
+        la.Episodes.from_arrays(SEEN, ACTED, ENDS, achieved=[0], env=env)
+    data = la.Episodes.load(la.Episodes.from_arrays(SEEN, ACTED, ENDS), [2], env="Pendulum-v1")
+    assert data.task.has_goals and data.task.action_space == env.action_space
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -68,6 +79,7 @@ def test_integers_are_choices_and_an_env_supplies_the_spaces():
         ),
         ({"observations": {"a": SEEN[1:]}}, r"observations\['a'\] has 4 rows, but actions has 5"),
         ({"observations": [SEEN[:3], SEEN[3:]]}, "np.concatenate"),
+        ({"observations": {"achieved_goal": SEEN, "state": SEEN}}, "a part named observation"),
         ({"ends": [0, 0, 2, 0, 4]}, "ends must be true or false in each row, but row 2"),
         ({"rewards": SEEN}, "rewards needs one value in each row"),
         ({"actions": SEEN.astype(int)}, "astype"),
@@ -89,9 +101,16 @@ def test_ogbenchs_terminals_only_mark_ends(tmp_path):
     assert data.lengths.tolist() == [3, 2] and not data.terminated.any()
 
 
-@pytest.mark.parametrize("name", ["a.hdf5", "a.npz"])
-def test_d4rls_timeouts_terminals_and_next_observations(tmp_path, name):
-    marks = {"terminals": [0, 1, 0, 0, 0], "timeouts": [0, 0, 0, 1, 0]}
+@pytest.mark.parametrize(
+    ("name", "for_good", "other"),
+    [
+        ("a.hdf5", "terminals", "timeouts"),
+        ("a.npz", "terminals", "truncations"),
+        ("a.npz", "terminations", "ends"),
+    ],
+)
+def test_d4rls_timeouts_terminals_and_next_observations(tmp_path, name, for_good, other):
+    marks = {for_good: [0, 1, 0, 0, 0], other: [0, 0, 0, 1, 0]}
     arrays = {"observations": SEEN, "next_observations": SEEN + 100, "actions": ACTED}
     data = la.Episodes.load(save(tmp_path / name, rewards=EARNED[:, None], **arrays, **marks))
     assert data.lengths.tolist() == [2, 2, 1]
@@ -101,10 +120,10 @@ def test_d4rls_timeouts_terminals_and_next_observations(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["a.h5", "a.npz"])
 def test_unmarked_timeouts_show_in_the_next_observations_of_a_dict(tmp_path, name):
-    following = SEEN + 3 + 50 * ENDS[:, None]
+    seen, following = np.float32(SEEN / 7), (SEEN + 3 + 50 * ENDS[:, None]) / 7
     arrays = {"actions": ACTED, "terminals": np.zeros(5)}
     for key in ("observation", "achieved_goal"):
-        arrays |= {f"observations/{key}": SEEN, f"next_observations/{key}": following}
+        arrays |= {f"observations/{key}": seen, f"next_observations/{key}": following}
     data = la.Episodes.load(save(tmp_path / name, **arrays))
     assert data.lengths.tolist() == [3, 2] and data.task.has_goals
 

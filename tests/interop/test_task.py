@@ -165,6 +165,17 @@ def test_arguments_travel_through_a_dataset(tmp_path_factory):
     assert task_of(theirs).make().unwrapped.load == "heavy"
 
 
+def test_data_opens_where_its_simulator_is_not_installed(tmp_path, monkeypatch):
+    monkeypatch.setitem(gym.registry, ID, spec := EnvSpec(ID, "absent:Cart"))
+    task = task_of(dataset(tmp_path, Cart(), env_spec=spec.to_json()))
+    task.check_same(stored(task), "It")
+    assert task.env_id == ID
+
+
+def test_a_spec_keeps_gym_makes_own_arguments_from_the_env():
+    assert Task.of(env_spec(ID, max_episode_steps=9, disable_env_checker=True)) == cart()
+
+
 def test_a_mirrored_evaluation_maze_is_turned_back_to_the_recorded_walls(tmp_path):
     wall, recorded = [1] * 5, make_env("PointMaze_UMaze-v3")
     mirrored = [wall, [1, 0, 0, "r", 1], [1, 0, 1, 1, 1], [1, 0, 0, "g", 1], wall]

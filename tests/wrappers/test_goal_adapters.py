@@ -45,6 +45,15 @@ def test_a_flat_env_becomes_the_goal_env_it_was_made_from(shipped, adapt):
     assert ours[1] == 1
 
 
+def test_a_grid_with_a_multi_discrete_observation_becomes_a_goal_env():
+    cells = gym.spaces.MultiDiscrete([4, 4])
+    lake = gym.wrappers.TransformObservation(
+        gym.make("FrozenLake-v1", is_slippery=False), lambda cell: divmod(cell, 4), cells
+    )
+    env = AsGoalEnv(lake, [0, 1], [2.0, 0.0], 0.5)
+    assert la.evaluate(lambda _: 1, env, 1).mean_steps_to_goal == 2
+
+
 def car(desired, achieved=(0,)):
     return AsGoalEnv(gym.make("MountainCar-v0"), achieved, desired, radius=0.05)
 

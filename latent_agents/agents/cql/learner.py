@@ -29,8 +29,8 @@ class Networks(nn.Module):
         self.log_entropy_factor, self.log_gap_factor = (nn.Parameter(torch.zeros(1)) for _ in "ab")
 
     def forward(self, states: Tensor, noise: Tensor) -> Tensor:
-        """Return the actions for raw states."""
-        return self.act(self.states(states), noise.float())[0]
+        """Return the actions for raw states, in which a missing value counts as a typical one."""
+        return self.act(self.states(states).nan_to_num(0, 0, 0), noise.float())[0]
 
     def act(self, states: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Return actions and their log densities, for standard states and standard normal noise.
