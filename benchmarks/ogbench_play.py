@@ -1,7 +1,6 @@
 """CLaP with its defaults on OGBench's play data. Make the data with ``ogbench_data.py`` first.
 
-Models are kept. To measure with more episodes, raise ``EPISODES`` and delete the result files;
-to add a training seed, raise ``SEEDS``.
+Models are kept. To measure with more episodes, raise ``EPISODES`` and delete the result files.
 """
 
 import time
@@ -24,7 +23,7 @@ from latent_agents.wrappers import VecGoalBridgeWrapper
 NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
 EPISODES = {NAMED: 10, AUTO: 5, STRAIGHT: 1, GREEDY: 1}  # Of each task. OGBench's protocol has 50.
-SEEDS = 1
+SEEDS = 2
 _ENVS = 5
 
 

@@ -58,7 +58,7 @@ class Layout:
         )
         moving = sizes[:, :size] > things.still
         handled = [
-            moving[:, part].any(axis=1) for part in (*things.groups, *things.switches[:, None])
+            np.any(moving[:, part], axis=1) for part in (*things.groups, *things.switches[:, None])
         ]
         owner = _owners(np.minimum(sizes, _LARGEST_STEP * spreads), handled, ends)
         sample = states[:: len(states) // 500 + 1]

@@ -29,7 +29,7 @@ def cut(goals: Array, ends: Array, things: Things) -> tuple[Array, Array]:
     jumps = np.flatnonzero(moving[:, things.switches].any(axis=1))
     spans = [np.stack([jumps, jumps + 1])]
     for group in things.groups:
-        first, last = motion.bursts(moving[:, group].any(axis=1), ends, things.pause[group[0]])
+        first, last = motion.bursts(np.any(moving[:, group], 1), ends, things.pause[group[0]])
         moved = things.differ(goals[first], goals[last])[:, group[0]]
         cut_off = moved & (ends[np.searchsorted(ends, last)] - last < 2)
         if cut_off.sum() < _CUT_OFF_SHARE * moved.sum():
@@ -71,7 +71,7 @@ def consists_of_changes(episodes: Episodes) -> bool:
     each_moving = (motion.step_sizes(goals, ends) > things.still) @ things.members
     if (things.members.sum(axis=0) > 1).sum() > 1 and np.mean(each_moving.sum(axis=1) > 1) < 0.1:
         return True  # Several things in space take turns, so they are not one body's position.
-    moving = each_moving.any(axis=1)
+    moving = np.any(each_moving, axis=1)
     resting = ~motion.during(*motion.bursts(moving, ends, things.pause.max()), rows)
     activity = np.zeros(rows)
     for key in state_keys(episodes.observations):

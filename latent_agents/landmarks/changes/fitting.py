@@ -44,7 +44,7 @@ def fit_model(
             triggers.append((kind, rule))
             effects.append(effect)
             unexplained &= ~explained
-        clean.append(~unexplained.any(axis=1))
+        clean.append(~np.any(unexplained, axis=1))
     rules = list(obstacles(space, examples, clean, before, rng))
     places = list(_places(space, examples, triggers, rng))
     durations = [steps[kinds == each.kind] if len(each.before) else steps for each in examples]
@@ -69,7 +69,7 @@ def _shift_kinds(shifted: Array, counts: Array) -> tuple[Array, Array]:
     A rare shift that is the sum of two common ones is left out: those two just fell on one step.
     """
     shifts, numbers, seen = np.unique(shifted, axis=0, return_inverse=True, return_counts=True)
-    kept = shifts.any(axis=1)
+    kept = np.any(shifts, axis=1)
     if kept.any():
         kept[np.argsort(-seen)[_MOST_KINDS:]] = False
         rare = seen < _RARE * np.median(seen[numbers])

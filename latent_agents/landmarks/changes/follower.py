@@ -33,6 +33,11 @@ class _Pursuit:
         subgoal: The goal as the change under way will leave it, or the final goal.
     """
 
+    found: Found
+    done: int
+    subgoal: Array
+    _waited: int
+
     def __init__(self, model: ChangeModel, find: Find, position: Array, goal: Array) -> None:
         self._model, self._find, self._things = model, find, model.space.things
         self.goal, self._aim = goal, model.space.encode(goal)
@@ -99,7 +104,7 @@ class _Pursuit:
 
     def _search(self) -> None:
         state = self._model.space.encode(self._position)
-        self.found: Found = self._find(state, self._aim, self._failures)
+        self.found = self._find(state, self._aim, self._failures)
         self.done, self._expected = 0, state
         self._begin()
 

@@ -109,7 +109,7 @@ class ChangeModel:
     @cached_property
     def side_effects(self) -> Array:
         """Whether each coordinate is ever changed as a side effect."""
-        return self.effects.any(axis=(0, 1))
+        return np.any(self.effects, axis=(0, 1))
 
     def _aimed(self, states: Array, thing: int, kinds: Array, targets: Array) -> Array:
         """Return the states that options of one thing, or shifts, lead to without side effects."""

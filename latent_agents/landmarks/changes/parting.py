@@ -34,7 +34,7 @@ def find_things(episodes: Episodes) -> Things:
     path, driven, pause = np.ones(len(owner)), np.zeros(len(owner), bool), np.zeros(len(owner), int)
     family, trips = _families(goals, owner), []
     for group in groups_of(owner):
-        first, last = motion.bursts(moving[:, group].any(axis=1), ends, motion.PAUSE)
+        first, last = motion.bursts(np.any(moving[:, group], axis=1), ends, motion.PAUSE)
         trips.append((goals[first], goals[last]))
         places = goals[:, group]
         covered = np.append(0, np.linalg.norm(motion.step_sizes(places, ends), axis=1).cumsum())

@@ -49,7 +49,7 @@ class Rule(NamedTuple):
 
     def holds(self, rows: Array) -> Array:
         """Return whether it holds in each row."""
-        return (self.sign * rows[:, self.feature] > self.bound).all(axis=-1)
+        return np.all(self.sign * rows[:, self.feature] > self.bound, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,9 @@ class Rules:
 
     def hold(self, rows: Array, which: Array) -> Array:
         """Return whether the rules ``which`` hold in each row, shape ``(..., len(which))``."""
-        return (self.sign[which] * rows[..., self.feature[which]] > self.bound[which]).all(axis=-1)
+        return np.all(
+            self.sign[which] * rows[..., self.feature[which]] > self.bound[which], axis=-1
+        )
 
 
 def find_rules(wanted: Array, exceptions: Array, weight: float = 1.0) -> list[Rule]:
