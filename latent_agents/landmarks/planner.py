@@ -206,7 +206,7 @@ class LandmarkPlanner(Planner):
         batch = as_batch({**seen, "desired_goal": goal}, self.task.goal_size)
         ends = {key: batch[key].astype(float) for key in ("achieved_goal", "desired_goal")}
         if not np.isfinite([*ends.values()]).all():
-            raise ValueError(f"A route needs a finite start and goal, got {start} and {goal}.")
+            raise ValueError(f"A route needs a finite start and goal, got {start!r} and {goal!r}.")
         return self.graph.route(batch | ends)
 
     def follow(self, seed: int | None = None) -> EpisodeFollower:

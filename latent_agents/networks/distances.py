@@ -134,7 +134,8 @@ class Reachability(nn.Module):
     @cached_property
     def _weights(self) -> tuple[Array, Array, list[tuple[Array, Array]]]:
         """The origin, the frequencies and each layer of the network between goals, as copies."""
-        features, layers = self.between_goals.features, self.between_goals.network[::2]
+        features = self.between_goals.features
+        layers = [layer for layer in self.between_goals.network if isinstance(layer, nn.Linear)]
         arrays = [
             (layer.weight.numpy(force=True), layer.bias.numpy(force=True)) for layer in layers
         ]

@@ -118,8 +118,10 @@ class Atlas:
 
     @cached_property
     def ways_in(self) -> Array:
-        """Like ``ways_out``, with the nodes that they come from."""
-        return neighbourhoods(self._trusted_walks[:, ::-1], len(self.landmarks))
+        """Like ``ways_out``, with the nodes that they come from, unless in a shut door."""
+        walks = self._trusted_walks
+        walks = walks[self.crossings.kept_out(self.regions)[walks[:, 0]] <= 1]
+        return neighbourhoods(walks[:, ::-1], len(self.landmarks))
 
     @cached_property
     def _trusted_walks(self) -> Array:

@@ -18,6 +18,7 @@ _VICINITY = 6  # Places. Their visits together say how well a spot is known.
 _TRIED = 2  # Passes by a key or a lever that would have shown it to work.
 _SURE = 5.0  # Nats of surprise at which a way is taken to be closed in one context.
 _BACK = 0.1  # Spacings against a flow that an edge may lead.
+_CORE = 0.4  # Spacings.
 _RISKY = 0.02  # The share of passes that end in a jump.
 _PAST_THE_TAKE_OFF = 0.75  # Spacings. Agents brake, so they aim beyond where a jump begins.
 
@@ -42,7 +43,8 @@ class Crossings:
 
     Attributes:
         passes: How often the agent was at each node.
-        walks: Rows ``(from, to, count)`` of ordinary steps.
+        walks: Rows ``(from, to, count)`` of ordinary steps. Where there are contexts, a row from
+            a node to itself counts the passes that came right up to its landmark.
         jumps: Likewise, of jumps.
         pushes: For each node, the sum over its jumps of the offset from its landmark to a point
             that, aimed at, brings the jump about.
@@ -81,6 +83,12 @@ class Crossings:
         np.add.at(pushes, nodes[rows], positions[rows] + beyond - regions.landmarks[nodes[rows]])
         walks = tally(*np.divmod(ways, total))
         walks = walks[~_against_the_flow(walks, tracks, regions, nodes, passes)]
+        if len(regions.contexts) > 1:
+            close = (
+                regions.distances(positions, regions.landmarks[nodes]) <= _CORE * regions.spacing
+            )
+            reached = tally(nodes[close], stretches[close])[:, 0]
+            walks = np.vstack([walks, tally(reached, reached)])
         return cls(passes, walks, tally(nodes[rows], nodes[rows + 1]), pushes)
 
     def __add__(self, later: Self) -> Self:
@@ -109,7 +117,7 @@ class Crossings:
     @property
     def go_both_ways(self) -> bool:
         """Whether most walks were also made in reverse. If not, their direction may be habit."""
-        sources, targets, counts = self.walks.T
+        sources, targets, counts = self.walks[self.walks[:, 0] != self.walks[:, 1]].T
         return bool(counts[self.walked(targets, sources) > 0].sum() > counts.sum() / 2)
 
     def both_ways(self) -> Self:
@@ -136,6 +144,16 @@ class Crossings:
         by_context = close_by * (surprise(taken, self.passes[sources]) > _SURE)
         return np.where(taken.any(0), np.maximum(by_variable, by_context), close_by.sum(0))
 
+    def kept_out(self, regions: Regions) -> Array:
+        """Return ``missed`` for each node's own landmark, which may lie in a shut door.
+
+        Its region can then be entered from both sides, although nothing gets through.
+        """
+        places = np.arange(len(regions.points)).repeat(2).reshape(-1, 2)
+        nodes = regions.nodes_at(places[:, 0])
+        is_entered = (self.passes[nodes] > 0) & self.walked(nodes, nodes).any(axis=0)
+        return (self.missed(regions, places) * is_entered).T.ravel()
+
     def untried_jumps(self, regions: Regions) -> Array:
         """Return pairs of nodes that jump as others did, in contexts that hardly came by."""
         count, found = len(regions.contexts), [np.empty((0, 2), int)]
@@ -161,12 +179,14 @@ def _against_the_flow(
     In a one-way passage, steps sideways cross into regions whose landmarks lie farther back. A
     chain of such crossings would look like a way through.
     """
-    (rows,) = np.nonzero(tracks.linked & (np.diff(nodes, append=-1) == 0))
-    moves = (tracks.positions[rows + 1] - tracks.positions[rows]) / regions.stride
+    (rows,) = np.nonzero(tracks.linked & ~tracks.jumped)
+    moves, ends = tracks.positions[rows + 1] - tracks.positions[rows], nodes[[rows, rows + 1]]
     offsets = np.diff(regions.landmarks[walks[:, :2]], axis=1)[:, 0] / regions.stride
     against = np.zeros(len(walks), bool)
     for move, offset in zip(moves.T, offsets.T, strict=True):
-        up, down = (np.bincount(nodes[rows], way, len(passes)) for way in (move > 0, move < 0))
+        up, down = (
+            np.bincount(ends[:, way].ravel(), None, len(passes)) for way in (move > 0, move < 0)
+        )
         flow = np.where(
             (passes >= WELL_KNOWN) & (up + down >= WELL_KNOWN), np.sign(up) - np.sign(down), 0
         )

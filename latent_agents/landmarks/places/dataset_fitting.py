@@ -83,5 +83,5 @@ def _one_skill(graph: PlaceGraph, episodes: Episodes, rng: np.random.Generator) 
         and np.quantile(steps, 0.9) > LOOKAHEAD * graph.reachability.leg_steps
     ):
         return None
-    left = np.split(regions.distances(achieved, desired), episodes.starts[1:])
-    return patience([np.argmax(gaps <= gaps.min() + regions.spacing) for gaps in left])
+    each = np.split(regions.distances(achieved, desired), episodes.starts[1:])
+    return patience([np.argmax(gaps <= gaps.min() + regions.spacing) for gaps in each])

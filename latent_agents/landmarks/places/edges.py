@@ -101,7 +101,8 @@ def connect(
 
     nodes = np.stack([sources[kept], targets[kept]], axis=1)
     walks = Edges.walks(nodes, np.broadcast_to(steps, kept.shape)[kept])
-    walks = walks._replace(penalties=reachability.leg_steps * missed[kept] ** 2)
+    doubts = np.maximum(missed[kept], crossings.kept_out(regions)[nodes[:, 0]])
+    walks = walks._replace(penalties=reachability.leg_steps * doubts**2)
     edges = _with_jumps(walks, crossings, regions, typical, _LOST * reachability.leg_steps)
     return edges.only(np.arange(len(edges.steps))), typical
 
@@ -133,8 +134,8 @@ def _with_jumps(
     landings, landing = np.unique(targets, return_inverse=True)
     recovery = dijkstra(adjacency(pairs, costs, total), indices=landings, limit=lost).clip(max=lost)
 
-    tolls = np.bincount(sources, counts * recovery[landing, sources], total)
-    tolls /= passes - take_offs + 1
+    amiss = np.bincount(sources, counts * recovery[landing, sources], total)
+    passing = amiss / (passes - take_offs + 1)
     risks = [
         np.average(recovery[landing[sources == source], target], weights=counts[sources == source])
         for source, target in crossings.jumps[usable, :2]
@@ -143,7 +144,7 @@ def _with_jumps(
         pairs,
         np.append(walks.steps, np.ones(len(waits))),
         np.append(
-            walks.penalties + tolls[walks.pairs[:, 0]], waits + np.pad(risks, (0, len(untried)))
+            walks.penalties + passing[walks.pairs[:, 0]], waits + np.pad(risks, (0, len(untried)))
         ),
         np.arange(len(pairs)) >= len(walks.steps),
     )

@@ -32,7 +32,7 @@ _CROSSING_ARRAYS = ("passes", "walks", "jumps", "pushes")
 
 
 @dataclass(frozen=True, eq=False)
-class PlaceGraph(Atlas, Graph):
+class PlaceGraph(Atlas, Graph):  # type: ignore[override]  # Its landmarks are derived.
     """Landmarks joined by the edges that an agent can be trusted with."""
 
     kind: ClassVar[str] = "places"

@@ -35,7 +35,7 @@ class Tracks:
     def of(cls, episodes: Episodes) -> Self:
         """Read episodes of a goal env, less any rows in which the position is missing."""
         seen = episodes.observations
-        known = np.isfinite(seen["achieved_goal"]).all(axis=1)
+        known = np.asarray(np.isfinite(seen["achieved_goal"]).all(axis=1))
         linked = np.append(known[1:], False)
         linked[episodes.ends] = False
         rows = slice(None) if known.all() else known

@@ -166,7 +166,7 @@ def validate(
 def _helps(planned: Array, bare: Array) -> bool:
     """Whether routes arrive more often beyond chance, or as often and sooner."""
     with_routes, without = np.isfinite(planned), np.isfinite(bare)
-    won, lost = np.sum(with_routes & ~without), np.sum(without & ~with_routes)
+    won, lost = int(np.sum(with_routes & ~without)), int(np.sum(without & ~with_routes))
     if not without.any() or won - lost > math.sqrt(won + lost):
         return True
     both, margin = with_routes & without, _SAME_STEPS if won > lost else -_SAME_STEPS
