@@ -19,10 +19,10 @@ _CPU_OPTIONS = {"cpp_wrapper": True, "fallback_random": True}
 
 
 def compiled(function: FunctionT, device: torch.device) -> FunctionT:
-    """Return the function compiled for fixed shapes. What torch cannot trace stays eager."""
+    """Return the function compiled whole, for fixed shapes. A call raises if it cannot be."""
     options = {"triton.cudagraphs": True} if device.type == "cuda" else _CPU_OPTIONS
     return torch.compile(  # type: ignore[call-overload]
-        function, dynamic=False, isolate_recompiles=True, options=dict(options)
+        function, fullgraph=True, dynamic=False, isolate_recompiles=True, options=dict(options)
     )
 
 
@@ -32,8 +32,13 @@ def compiler_fault() -> str | None:
     try:
         compiled(lambda values: values + 1, torch.device("cpu"))(torch.ones(1))
     except (RuntimeError, OSError, ImportError) as error:
-        return str(error).strip().partition("\n")[0]
+        return first_line(error)
     return None
+
+
+def first_line(error: Exception) -> str:
+    """Return the gist of one of the compiler's long messages."""
+    return str(error).strip().partition("\n")[0]
 
 
 def repays(descents: Sequence[Descent[BatchT]], batch: BatchT, updates: int) -> bool:

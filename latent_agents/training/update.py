@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Generic
 
 import numpy as np
@@ -33,8 +34,8 @@ class UpdateStep(Generic[BatchT]):
     """Draw a batch, step each objective in turn on it, then run ``after``.
 
     ``sample`` is always eager, so it may use NumPy or ask an env. All the rest is one function,
-    which ``torch.compile`` may be given. Batches should keep their shapes, as each new one is
-    compiled afresh. Losses may run under bf16 autocast; ``sample`` and ``after`` never do.
+    which ``torch.compile`` may be given. That stays eager if torch cannot trace a loss, or if
+    batches keep changing their shapes. Losses may run under bf16 autocast; nothing else does.
 
     Args:
         sample: Draws a batch on the generator's device.
@@ -162,8 +163,19 @@ class UpdateStep(Generic[BatchT]):
             return self._whole_update
         for name, descent in self._descents.items():
             compiling.require_own_weights(name, descent, batch)
-        update = compiling.compiled(self._whole_update, device)
-        return lambda batch, factor: update(batch, self._factor.fill_(factor))
+        return partial(self._compiled_update, compiling.compiled(self._whole_update, device))
+
+    def _compiled_update(
+        self, update: Callable[[BatchT, Tensor], None], batch: BatchT, factor: float
+    ) -> None:
+        try:
+            update(batch, self._factor.fill_(factor))
+        except RuntimeError as error:  # Tracing changes nothing, and a loss's own error recurs.
+            self._whole_update(batch, factor)
+            self._update, self.is_compiled = self._whole_update, False
+            _LOG.warning(
+                "Updates stay eager: torch cannot compile them (%s).", compiling.first_line(error)
+            )
 
 
 def require_trainable(device: torch.device) -> None:

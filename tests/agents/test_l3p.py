@@ -56,6 +56,7 @@ def test_each_published_planner_solves_the_u_maze_and_survives_a_file(
     assert results[0] == results[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "rewards"), [(0.01, (0, 1)), (100, (-1, 0))])
 def test_defaults_solve_an_unknown_env_in_any_units(scale, rewards):
     def make():
@@ -78,6 +79,7 @@ def test_both_reward_conventions_train_alike():
     torch.testing.assert_close(actors[0].state_dict(), actors[1].state_dict(), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_the_paper_preset_learns_nearby_goals_and_plans_while_training():
     settings = {"net_arch": (64, 64), "batch_size": 128, "learning_rate": 2e-3, "tau": 0.05}
     sizes = {
@@ -124,6 +126,7 @@ def test_a_loaded_model_trains_on_without_losing_its_skill(umaze_model, tmp_path
     assert la.evaluate(model, model.wrap(UMAZE), 20, pairs="hard").success_rate >= 0.9
 
 
+@pytest.mark.slow
 def test_it_learns_when_envs_follow_a_lagging_copy_of_the_actor_as_they_do_beside_a_gpu():
     model = la.L3P(POLICY, UMAZE, seed=0)
     model.trainer.actor = deepcopy(model.actor)

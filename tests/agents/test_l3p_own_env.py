@@ -129,6 +129,7 @@ def test_the_default_dtype_changes_nothing():
         torch.set_default_dtype(torch.float32)
 
 
+@pytest.mark.slow
 def test_success_is_logged_both_ways_without_changing_what_is_learned(tmp_path):
     quiet, logged = (la.L3P(POLICY, field(), n_envs=8, refit_every=800, **QUICK) for _ in "ab")
     logged.set_logger(configure(str(tmp_path), ["csv"]))

@@ -10,6 +10,7 @@ from latent_agents.interop.access import env_spec, make_env
 POLICY, ANT, PICK = "MultiInputPolicy", "LatentAgents/AntMaze-UMaze-v0", "FetchPickAndPlace-v4"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "needs_planner"),
     [

@@ -90,15 +90,20 @@ def test_samplers_and_losses_may_use_numpy_and_discrete_choices(compile, reads_v
     def sample():
         return torch.tensor(rng.integers(4, size=2).tolist())  # Never all four in one batch.
 
+    @torch.compiler.disable
+    def untraceable(classes):
+        return torch.tensor(classes.tolist())
+
     def loss(classes):
         logits = table(torch.nn.functional.one_hot(classes, 4).float())
-        following = torch.tensor(classes.tolist()) + 1 if reads_values else classes + 1
+        following = (untraceable(classes) if reads_values else classes) + 1
         return -torch.distributions.Categorical(logits=logits).log_prob(following % 4).mean()
 
     step = UpdateStep(
         sample, {"fit": Objective(loss, table, 0.2)}, torch.Generator(), compile=compile
     )
     step.run(150)
+    assert step.is_compiled == (compile and not reads_values)
     assert (table.weight.softmax(0)[[1, 2, 3, 0], range(4)] > 0.95).all()
 
 
