@@ -2,14 +2,14 @@ site_name: latent-agents
 site_description: Planners as Gymnasium wrappers
 use_directory_urls: false # So that the built site also opens from a folder.
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false # Pygments colours the code, so the site loads nothing from elsewhere.
 validation:
   omitted_files: warn
   anchors: warn
 markdown_extensions:
   - toc: { permalink: true }
+  - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
 plugins:
   - search
