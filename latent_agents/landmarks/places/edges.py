@@ -85,19 +85,23 @@ def connect(
     if known is not None:
         steps = np.minimum(steps, known(*pairs.T))
     typical = typical_edge(steps.reshape(len(regions.points), -1))
-    # The network sees no context, so it takes a door that is often locked to be slow.
-    lengths, is_door = regions.distances(*regions.points[pairs.T]), forth.any(0) & missed.any(0)
-    steps[is_door] = np.minimum(steps, lengths * usual_pace(steps, lengths, typical))[is_door]
+    # The network sees no context, so it takes the ways at and behind a door to be slow.
+    lengths, is_walked = (
+        regions.distances(*regions.points[pairs.T]),
+        forth.any(0) & (len(forth) > 1),
+    )
+    steps[is_walked] = np.minimum(steps, lengths * usual_pace(steps, lengths, typical))[is_walked]
 
     limit, seen = max_edge or TRUSTED * typical, (forth + back).any(axis=0)
     if max_edge is None:
         steps += limit * ~(seen | (steps <= typical))
-    kept = steps <= limit
-    if max_edge is None:
-        kept |= _spanning(pairs, steps, len(regions.points))
     passes = crossings.passes.reshape(len(regions.points), -1).sum(axis=1)
-    closed = np.minimum(missed, passes[pairs].min(axis=1))
-    kept = kept & ~((closed >= WELL_KNOWN) & (~seen | crossings.go_both_ways))
+    is_known = np.minimum(missed, passes[pairs].min(axis=1)) >= WELL_KNOWN
+    is_open, kept = ~(is_known & (~seen | crossings.go_both_ways)), steps <= limit
+    if max_edge is None:
+        usable = is_open.any(axis=0)
+        kept[usable] |= _spanning(pairs[usable], steps[usable], len(regions.points))
+    kept = kept & is_open
 
     nodes = np.stack([sources[kept], targets[kept]], axis=1)
     walks = Edges.walks(nodes, np.broadcast_to(steps, kept.shape)[kept])
