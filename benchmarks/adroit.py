@@ -35,7 +35,7 @@ def measure(name: str, model: Any, env: Any) -> Result:
 def score(name: str, seed: int) -> Result:
     """Score CLaP."""
     model, training = clap(name, seed)
-    return measure(name, model, model.wrap(model.task.make())) | training
+    return measure(name, model, model.wrap(model.task.spec())) | training
 
 
 def transformer(name: str) -> Result:
@@ -45,13 +45,15 @@ def transformer(name: str) -> Result:
     model, training = trained(
         f"transformer-{name}", lambda: la.DecisionTransformer(data(name), seed=0).learn(updates)
     )
-    return measure(name, model, model.wrap(model.task.make())) | training
+    return measure(name, model, model.wrap(model.task.spec())) | training
 
 
 def stacked(name: str) -> Result:
     """Put landmarks under the first seed's bridge."""
     model, landmarks = clap(name, 0)[0], la.LandmarkPlanner.from_dataset(data(name), seed=0)
-    return measure(name, model, model.wrap(LandmarkSubgoalWrapper(model.task.make(), landmarks)))
+    return measure(
+        name, model, lambda: model.wrap(LandmarkSubgoalWrapper(model.task.make(), landmarks))
+    )
 
 
 def wrong_goal(name: str) -> Result:

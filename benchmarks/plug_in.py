@@ -1,7 +1,6 @@
 """Planners for agents that were trained without this library. Run ``stock_agents.py`` first."""
 
 import time
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -20,9 +19,10 @@ from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures
 from latent_agents.envs.controllers import StraightController
 from latent_agents.interop.access import make_env
+from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.sb3_zip import load_sb3_zip
 from latent_agents.interop.task import Task
-from latent_agents.wrappers import AsGoalEnv, GoalBridgeWrapper, LandmarkSubgoalWrapper
+from latent_agents.wrappers import AsGoalEnv, LandmarkSubgoalWrapper, VecGoalBridgeWrapper
 
 STOCK = SHARED / "stock"
 
@@ -59,23 +59,23 @@ def fit(agent: Any, env: Any, **options: Any) -> tuple[Any, Result]:
     return planner, {"fit_seconds": seconds, "env_steps": planner.report.env_steps}
 
 
-def compare(agent: Any, make: Any, pairs: str | None = "hard", **options: Any) -> Result:
+def compare(agent: Any, env: Any, pairs: str | None = "hard", **options: Any) -> Result:
     """Evaluate an agent bare, and under a planner fitted to it."""
-    planner, cost = fit(agent, make(), **options)
+    planner, cost = fit(agent, env, **options)
     return cost | {
-        "planned": figures(agent, LandmarkSubgoalWrapper(make(), planner), pairs=pairs),
-        "bare": figures(agent, make(), pairs=pairs),
+        "planned": figures(agent, env, pairs=pairs, planner=planner),
+        "bare": figures(agent, env, pairs=pairs),
     }
 
 
 def stock(name: str, **options: Any) -> Result:
     """Plan for a stock agent on the large maze."""
-    return compare(stock_agent(name), partial(make_env, LARGE), **options)
+    return compare(stock_agent(name), LARGE, **options)
 
 
 def bridge() -> Result:
     """Guide SAC by CLaP's bridge alone."""
-    env = GoalBridgeWrapper(make_env(LARGE), clap()[0].planner, inject="goal")
+    env = VecGoalBridgeWrapper(as_vec_env(LARGE, 100), clap()[0].planner, inject="goal")
     return {"planned": figures(stock_agent("sac"), env, pairs="hard")}
 
 
@@ -121,14 +121,14 @@ def ogbench_giant() -> Result:
 
 def single_start() -> Result:
     """Fit from one start cell, and go to random goals."""
-    make = partial(make_env, LARGE, maze_map=SINGLE_START)
-    return compare(stock_agent("sac"), make, None, steps=600_000)
+    env = la.env_spec(LARGE, maze_map=SINGLE_START)
+    return compare(stock_agent("sac"), env, None, steps=600_000)
 
 
 def easy(env: str, **options: Any) -> Result:
     """Plan where steering straight succeeds already."""
     agent = Steering(20, 4) if env.startswith("Fetch") else StraightController()
-    return compare(agent, partial(make_env, env), None, **options)
+    return compare(agent, env, None, **options)
 
 
 HARD = [

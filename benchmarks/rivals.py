@@ -14,7 +14,7 @@ from latent_agents.bench.suite import Result
 from latent_agents.bench.work import figures
 from latent_agents.interop.access import make_env
 from latent_agents.interop.batching import as_vec_env
-from latent_agents.wrappers import LandmarkSubgoalWrapper
+from latent_agents.wrappers import LandmarkSubgoalWrapper, VecLandmarkSubgoalWrapper
 
 TUNING_SEED = 10_000
 THRESHOLDS = (22, 30, 38, 48, 60)
@@ -29,17 +29,17 @@ def model() -> Any:
     checkpoint = SHARED / f"rivals-{zlib.crc32(repr(la.L3PConfig()).encode()):08x}.checkpoint"
     with FileLock(SHARED / "rivals.lock"):
         if checkpoint.exists():
-            agent = la.L3P.load(checkpoint, make_env(LARGE))
+            agent = la.L3P.load(checkpoint, LARGE)
         else:
-            agent = la.L3P("MultiInputPolicy", make_env(LARGE), seed=0)
+            agent = la.L3P("MultiInputPolicy", LARGE, seed=0)
         remaining = STEPS - agent.num_timesteps
         return agent.learn(remaining, reset_num_timesteps=False, checkpoint=checkpoint)
 
 
 def episodic(planner: Any, n_envs: int = 20) -> Any:
     """Return a batch of mazes whose episodes end on success."""
-    env = make_env(LARGE, continuing_task=False)
-    return as_vec_env(env if planner is None else LandmarkSubgoalWrapper(env, planner), n_envs)
+    envs = as_vec_env(la.env_spec(LARGE, continuing_task=False), n_envs)
+    return envs if planner is None else VecLandmarkSubgoalWrapper(envs, planner)
 
 
 def microseconds_per_step(planner: Any) -> float:
@@ -55,7 +55,7 @@ def microseconds_per_step(planner: Any) -> float:
         spent, steps = spent + time.process_time() - start, steps + 1
         return result
 
-    timed.guide, env._relay, env.vector_form, env.one_at_a_time = relay.guide, timed, None, True
+    timed.guide, env._relay = relay.guide, timed
     la.evaluate(model(), env, 5, pairs="hard")
     return round(1e6 * spent / steps)
 
