@@ -218,7 +218,9 @@ def test_an_online_run_that_died_before_a_checkpoint_resumes_as_begun(run, monke
 
 
 @pytest.mark.slow
-def test_a_folder_with_only_a_checkpoint_resumes_in_its_own_env(run):
+@pytest.mark.parametrize("again", ["", f"{UMAZE} --maze maze.txt"])
+def test_a_folder_with_only_a_checkpoint_resumes_in_its_own_env(run, again):
+    Path("maze.txt").write_text("#####\n#...#\n###.#\n#...#\n#####\n")
     Path("r").mkdir()
     shutil.copy(
         Path(__file__).parent / "fixtures/format-1/l3p-checkpoint.safetensors",
@@ -229,7 +231,7 @@ def test_a_folder_with_only_a_checkpoint_resumes_in_its_own_env(run):
     for other in (LARGE, f"--seed {stored.seed + 1}", "--config.batch-size 7"):
         assert re.search("began with|was made for", run(f"train l3p {other} {resume}", fails=True))
     assert not Path("r/model.safetensors").exists()
-    assert la.load(run(f"train l3p {resume}")["model"]).task == stored.task
+    assert la.load(run(f"train l3p {again} {resume}")["model"]).task == stored.task
 
 
 @pytest.mark.parametrize(

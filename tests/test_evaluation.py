@@ -119,11 +119,12 @@ def test_success_is_judged_in_raw_units_wherever_vec_normalize_sits():
     assert la.evaluate(RoomSteering(), envs, 30) == la.evaluate(RoomSteering(), make, 30)
 
 
-def test_success_may_be_reported_on_the_last_step_alone():
+@pytest.mark.parametrize("flag", [True, np.ones(1)])
+def test_success_may_be_reported_on_the_last_step_alone(flag):
     class Late(gym.Wrapper):
         def step(self, action):
             *result, truncated, _ = super().step(action)
-            return *result, truncated, {"is_success": True} if truncated else {}
+            return *result, truncated, {"is_success": flag} if truncated else {}
 
     assert la.evaluate(Still(), Late(gym.make("Pendulum-v1")), 1).success_rate == 1
 

@@ -10,6 +10,8 @@ from latent_agents.arrays import as_floats
 from latent_agents.data.episodes import Episodes
 from latent_agents.data.trajectories import Trajectories
 
+_SAMPLED_ROWS, _SAMPLED_NUMBERS = 100_000, 2**26
+
 
 class StepTable(Trajectories):
     """Episodes on the device, with coded actions. States stay float64 if the data's are."""
@@ -35,3 +37,7 @@ class StepTable(Trajectories):
         self.states, self.actions, self.rewards, self.terminal = (
             torch.as_tensor(column, device=device) for column in columns
         )
+
+    def typical_states(self) -> torch.Tensor:
+        """Return random states, enough to measure their units in bounded memory."""
+        return self.states[self.draw(min(_SAMPLED_ROWS, _SAMPLED_NUMBERS // self.states.shape[1]))]

@@ -49,7 +49,9 @@ def offline_command(kind: str, settings: Settings) -> Callable[..., None]:
             config: The settings.
         """
         begun = read_record(run.out) if run.resume else None
-        source = str(Path(dataset).resolve()) if dataset and Path(dataset).is_file() else dataset
+        source = dataset
+        if dataset and (Path(dataset).is_file() or Path(dataset, "data").is_dir()):
+            source = str(Path(dataset).resolve())
         has_checkpoint = run.checkpoint() is not None
         fixed = {"agent": kind, "achieved": read_indices(achieved), "updates": updates}
         # A checkpoint knows its data by their values, so a file may have moved.

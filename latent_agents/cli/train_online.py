@@ -13,6 +13,7 @@ from latent_agents.cli.envs import (
     EnvFlags,
     FlatEnvFlags,
     Recipe,
+    json_object,
     recipe_for,
 )
 from latent_agents.cli.run_flags import FlatRun, save_model
@@ -104,6 +105,9 @@ def _env_record(
     if begun and "env" in begun and env_spec(begun["env"]).id == env_id:
         env = None  # The record also names the module that registers it.
     arguments = making.arguments(env_id)
+    if making.maze and saved and not (begun or making.allow_transfer):  # It keeps its time limit.
+        given = json_object(making.env_kwargs, "--env-kwargs")
+        arguments |= {"max_episode_steps": saved.time_limit} | given
     kept = (begun or {}).get("env_kwargs", {}) if env is None else {}
     return {
         "env": env,

@@ -107,8 +107,8 @@ class Episodes:
         """Read an npz file as OGBench's, an HDF5 file as D4RL's, or a Minari dataset.
 
         Args:
-            source: A path, a Minari id, which is downloaded if it is not local, or a
-                ``MinariDataset``, filtered or not.
+            source: The path of a file or of a Minari dataset's folder, a Minari id, which is
+                downloaded if it is not local, or a ``MinariDataset``, filtered or not.
             achieved: As in ``from_arrays``.
             env: Likewise. It replaces the env that a Minari dataset names.
         """
@@ -117,9 +117,10 @@ class Episodes:
         if isinstance(source, str | os.PathLike):
             if (path := Path(source).expanduser()).is_file():
                 return cls._from_rows(read_arrays(path))._described(achieved, env)
-            if not isinstance(source, str) or path.suffix in _FILE_SUFFIXES:
+            is_path = not isinstance(source, str) or path.suffix in _FILE_SUFFIXES
+            if is_path and not (path / "data").is_dir():
                 raise FileNotFoundError(f"There is no data file at {path}.")
-            source = open_dataset(source)
+            source = open_dataset(os.fspath(source))
         if not isinstance(source, minari.MinariDataset):
             raise TypeError(
                 "Expected Episodes, a path, a Minari id or a MinariDataset, not "

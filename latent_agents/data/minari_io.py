@@ -23,14 +23,19 @@ from minari.storage import get_dataset_path
 from latent_agents.data.minari_hdf5 import FILE_NAME, read_episodes, write_episodes
 from latent_agents.data.minari_task import metadata_for
 from latent_agents.interop.task import Task
-from latent_agents.storage import drafting, require_writable
+from latent_agents.storage import clear_abandoned, drafting, require_writable
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 
 
 def open_dataset(dataset_id: str) -> minari.MinariDataset:
-    """Like ``minari.load_dataset(download=True)``, but no env is ever made from the file."""
-    folder = _folder_of(dataset_id) / "data"
+    """Like ``minari.load_dataset(download=True)``, but no env is ever made from the file.
+
+    The path of a dataset's folder may stand for its id.
+    """
+    folder = Path(dataset_id, "data").expanduser()
+    if not (folder / METADATA_FILE_NAME).is_file():
+        folder = _folder_of(dataset_id) / "data"
     if not folder.exists():
         try:
             minari.download_dataset(dataset_id)
@@ -104,12 +109,14 @@ class DatasetDraft(ExitStack):
             **metadata_for(task),
         }
         namespace = dataset_id.rpartition("/")[0]
-        require_writable(get_dataset_path())
-        if namespace and namespace not in list_local_namespaces():
+        root, namespaces = require_writable(get_dataset_path()), list_local_namespaces()
+        for other in namespaces:
+            clear_abandoned(root / other)
+        if namespace and namespace not in namespaces:
             create_namespace(namespace)
         require_writable(self._folder.parent)
         with ExitStack() as opened:
-            hidden = opened.enter_context(drafting(get_dataset_path() / self._folder.name))
+            hidden = opened.enter_context(drafting(self._folder))  # On the dataset's own disk.
             self._draft = hidden / "dataset"
             self._draft.mkdir(parents=True)
             self._storage = MinariStorage.new(
@@ -125,7 +132,7 @@ class DatasetDraft(ExitStack):
         if (needed := steps * (row + 8)) > (free := shutil.disk_usage(self._draft).free):
             raise OSError(
                 f"No space for {steps} steps: they need {needed / 1e6:,.1f} MB or more, and "
-                f"{get_dataset_path()} has {free / 1e6:,.1f} MB. Collect fewer, or set "
+                f"{self._folder.parent} has {free / 1e6:,.1f} MB. Collect fewer, or set "
                 "MINARI_DATASETS_PATH."
             )
 

@@ -45,7 +45,8 @@ class Arrival:
 
 def success_flags(infos: Sequence[Info]) -> list[Any]:
     """Return each info's success flag, under either usual name, or ``None`` if it has none."""
-    return [info.get("is_success", info.get("success")) for info in infos]
+    flags = (info.get("is_success", info.get("success")) for info in infos)
+    return [flag.item() if type(flag) is np.ndarray else flag for flag in flags]
 
 
 def infer_arrival(env: AnyEnv, task: Task, info: Info | None = None) -> Arrival | None:

@@ -1,6 +1,6 @@
 """Model files, and writing any file so that a failure loses nothing."""
 
-from latent_agents.storage.drafts import PathLike, atomic_path, drafting
+from latent_agents.storage.drafts import PathLike, atomic_path, clear_abandoned, drafting
 from latent_agents.storage.folders import (
     claim_file,
     claim_folder,
@@ -28,6 +28,7 @@ __all__ = [
     "checksum",
     "claim_file",
     "claim_folder",
+    "clear_abandoned",
     "drafting",
     "exclusive_folder",
     "locate",

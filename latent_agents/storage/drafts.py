@@ -35,7 +35,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 def drafting(path: Path) -> Iterator[Path]:
     """Yield a free, hidden path beside ``path`` with its suffix, and remove what is left there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _clear_abandoned(path.parent)
+    clear_abandoned(path.parent)
     draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
         with _owned(draft):
@@ -46,7 +46,8 @@ def drafting(path: Path) -> Iterator[Path]:
         raise
 
 
-def _clear_abandoned(folder: Path) -> None:
+def clear_abandoned(folder: Path) -> None:
+    """Remove the drafts that killed writers have left in a folder."""
     for found in [*folder.glob(_PATTERN), *folder.glob(f"{_PATTERN}.*")]:
         with suppress(OSError):  # It is in use, another user's, or gone by now.
             if found.suffix != _LOCK or time.time() - found.stat().st_mtime > _SECONDS_TO_LOCK:

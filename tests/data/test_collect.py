@@ -135,7 +135,19 @@ def test_what_cannot_be_stored_fails_before_the_first_step(space, steps, message
     env = Noise(space)
     with pytest.raises((ValueError, OSError), match=message):
         la.collect("tests/never-v0", env, at_random(env), steps)
-    assert not env.log and not list(get_dataset_path().glob(".draft*"))
+    assert not env.log and not list(get_dataset_path().rglob(".draft*"))
+
+
+def test_a_draft_lies_in_its_namespace_and_any_later_run_clears_a_dead_one(tmp_path):
+    def act(observation):
+        drafts.update(path.parent.name for path in tmp_path.rglob(".draft*"))
+        return np.zeros(2)
+
+    drafts = set()  # A namespace may be a link to another disk, which no rename reaches.
+    la.collect("one/noise-v0", Noise(), act, 1)
+    (tmp_path / "one/.draft-0123abcd").mkdir()
+    la.collect("other/noise-v0", Noise(), act, 1)
+    assert drafts == {"one", "other"} and not list(tmp_path.rglob(".draft*"))
 
 
 def test_an_env_registered_by_class_or_made_with_arrays_is_stored(monkeypatch):

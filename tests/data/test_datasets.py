@@ -66,6 +66,11 @@ def test_a_filtered_dataset_keeps_its_filter(maze_data):
         la.CLaP(short.filter_episodes(lambda each: False))
 
 
+def test_a_dataset_is_read_from_a_copy_of_its_folder(maze_data, tmp_path):
+    copy = shutil.copytree(get_dataset_path(maze_data), tmp_path / "copy")
+    assert Episodes.load(copy).lengths.sum() == 30_000
+
+
 def test_returns_to_go_stay_inside_episodes():
     data = Episodes.join([episode([1, 2, 3]), episode([10])], FLAT)
     assert data.returns_to_go().tolist() == [6, 5, 3, 0, 10, 0]

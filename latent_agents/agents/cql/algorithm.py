@@ -53,7 +53,7 @@ class CQL(OfflineAgent):
     def _train(self, episodes: Episodes, updates: int | None) -> None:
         steps = StepTable(episodes, self._state_keys, self._code, self.device, self._rng)
         if self.num_timesteps == 0:
-            self.networks.states.fit(steps.states[steps.draw(100_000)])
+            self.networks.states.fit(steps.typical_states())
         step = Learner(self.networks, steps, self.config).step
         updates, targets = updates or self.config.updates, self.networks.targets
         with seeded_torch(self._rng, self.device):

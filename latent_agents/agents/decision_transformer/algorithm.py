@@ -121,7 +121,7 @@ class DecisionTransformer(OfflineAgent):
 
     def _measure(self, steps: RecordedSteps) -> None:
         """Take the decoder's units from the data."""
-        self.decoder.states.fit(steps.states[steps.draw(100_000)])
+        self.decoder.states.fit(steps.typical_states())
         self.decoder.measure_returns(steps.returns, steps.times)
 
     def _imitation(self, sample: Any) -> Stage:
