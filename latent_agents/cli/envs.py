@@ -13,7 +13,7 @@ import tyro
 from gymnasium.envs.registration import EnvSpec
 
 from latent_agents.envs.maze_file import maze_arguments, read_maze
-from latent_agents.interop.access import env_spec, make_env
+from latent_agents.interop.access import env_spec, made, make_env
 from latent_agents.interop.arguments import creator_of
 from latent_agents.interop.task import Task
 
@@ -114,20 +114,9 @@ def wrapped(recipe: Recipe, wrap: Callable[[Any], Any]) -> Any:
     return (lambda: wrap(recipe())) if callable(recipe) else wrap(recipe)
 
 
-def one_env(source: Recipe | gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    """Return an env as it is, or the one that a recipe makes."""
-    return (
-        make_env(source)
-        if isinstance(source, EnvSpec)
-        else source()
-        if callable(source)
-        else source
-    )
-
-
 def describe(recipe: Recipe) -> Task:
     """Return the task of the envs that a recipe makes."""
-    with closing(one_env(recipe)) as env:
+    with closing(made(recipe)) as env:
         return Task.of(env)
 
 

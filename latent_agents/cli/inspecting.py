@@ -10,8 +10,9 @@ from tyro.conf import Positional
 import latent_agents as la
 from latent_agents.cli.agents import FlatAgentFlags, imported
 from latent_agents.cli.common import require_new_file, save_plot, show
-from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, json_object, one_env
+from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, json_object
 from latent_agents.cli.runs import RUNS
+from latent_agents.interop.access import made
 from latent_agents.interop.task import Task
 from latent_agents.storage import (
     ModelFile,
@@ -120,9 +121,9 @@ def record(
     from latent_agents.wrappers import RecordPlanVideo
 
     agent, source = rollouts.open()
-    if needs_render_mode(env := one_env(source)):
+    if needs_render_mode(env := made(source)):
         env.close()
-        env = one_env(rollouts.open(render_mode="rgb_array")[1])
+        env = made(rollouts.open(render_mode="rgb_array")[1])
     looks = {"size": size, "fps": fps, "format": format, "camera": camera, **drawing.keywords()}
     with RecordPlanVideo(env, out, **looks) as recorder:
         result = rollouts.run(agent, recorder, episodes)
@@ -163,7 +164,7 @@ def plot(
         require_new_file(out, overwrite)
     source, episode = la.load(model), None
     if env or options or making != EnvFlags():
-        bare = one_env(making.recipe(env, source.task, getattr(source, "achieved", None)))
+        bare = made(making.recipe(env, source.task, getattr(source, "achieved", None)))
         episode = (
             source.wrap(bare) if hasattr(source, "wrap") else LandmarkSubgoalWrapper(bare, source)
         )

@@ -25,7 +25,7 @@ def read_arrays(path: Path) -> dict[str, Any]:
                 file.visit(names.append)
                 found = _wanted({n: file[n] for n in names if isinstance(file[n], h5py.Dataset)})
         else:
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as archive:
                 names, found = archive.files, _wanted(archive)
     except (zipfile.BadZipFile, ValueError, EOFError, OSError) as error:
         raise ValueError(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import gymnasium as gym
 import minari
@@ -239,7 +239,7 @@ class Episodes:
         return self
 
 
-DatasetSource = str | os.PathLike[str] | minari.MinariDataset | Episodes
+DatasetSource: TypeAlias = str | os.PathLike[str] | minari.MinariDataset | Episodes
 
 
 def _checked(episode: Any, sizes: Mapping[str, int]) -> Batch:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import gymnasium as gym
 from gymnasium.envs.registration import (
@@ -47,6 +47,10 @@ def make_env(env_id: str | EnvSpec, **kwargs: Any) -> gym.Env:
     return env
 
 
+@overload
+def made(source: gym.Env | Callable[[], gym.Env] | EnvSpec | str) -> gym.Env: ...
+@overload
+def made(source: "VecEnv") -> "VecEnv": ...
 def made(source: EnvSource) -> "gym.Env | VecEnv":
     """Return an env as it is, or the one that an id, a spec or a function makes."""
     if isinstance(source, str | EnvSpec):

@@ -10,7 +10,7 @@ import numpy as np
 from latent_agents.arrays import Batch
 
 _OF_TRANSFORMERS = {"timed": False, "chunk": 1, "chunk_taken": 1, "huber": None, "compile": "auto"}
-_ADDED_SETTINGS = {
+_ADDED_SETTINGS: dict[str, dict[str, Any]] = {
     "CQL": {"compile": "auto"},
     "DecisionTransformer": _OF_TRANSFORMERS,
     "CLaP": _OF_TRANSFORMERS | {"plan": "bridge"},

@@ -174,7 +174,8 @@ class Decoder(nn.Module):
         """Return the error of imitation on windows and their actions. Choices are one-hot."""
         outputs, actions = self.forward(batch[0]), batch[1]
         if self._discrete:
-            return cross_entropy(*(x.reshape(-1, self._action_size) for x in (outputs, actions)))
+            rows = (-1, self._action_size)
+            return cross_entropy(outputs.reshape(rows), actions.reshape(rows))
         if self._huber:
             return smooth_l1_loss(outputs, actions, beta=self._huber)
         return (outputs - actions).square().mean()
