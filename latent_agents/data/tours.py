@@ -9,6 +9,7 @@ from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from latent_agents.envs.controllers import WaypointController
+from latent_agents.envs.maze import Maze
 from latent_agents.envs.maze2d import Maze2DEnv
 from latent_agents.interop.access import attribute, env_spec
 from latent_agents.interop.arguments import creator_of
@@ -43,13 +44,20 @@ def for_touring(spec: EnvSpec, task: Task) -> EnvSpec:
 
 @contextmanager
 def moving_goals(batch: VecEnv) -> Iterator[None]:
-    """Have mazes replace each goal that is reached, and then put their setting back."""
+    """Have mazes replace each reached goal by one in any cell, and then put them back."""
     if attribute(batch, "reset_target") is None:
         raise ValueError("The scripted controller needs a maze with reset_target. Give an agent.")
     before = batch.env_method("get_wrapper_attr", "reset_target")
     batch.env_method("set_wrapper_attr", "reset_target", True)
+    mazes = batch.env_method("get_wrapper_attr", "maze")
+    marked = [list(maze.unique_goal_locations) for maze in mazes]
+    for maze in mazes:
+        cells = Maze.from_map(maze.maze_map).free_cells
+        maze.unique_goal_locations[:] = map(maze.cell_rowcol_to_xy, cells)
     try:
         yield
     finally:
+        for maze, goals in zip(mazes, marked, strict=True):
+            maze.unique_goal_locations[:] = goals
         for index, value in enumerate(before):
             batch.env_method("set_wrapper_attr", "reset_target", value, indices=[index])

@@ -196,3 +196,10 @@ def test_the_scripted_controller_drives_the_users_env_for_its_rewards(as_object)
         np.testing.assert_allclose(replayed, seen["observation"][1:], atol=1e-5)
         away = np.linalg.norm(seen["achieved_goal"] - seen["desired_goal"], axis=1)
         np.testing.assert_allclose(episode.rewards, np.exp(-away[1:]), rtol=1e-12)
+
+
+def test_a_maze_object_with_one_goal_is_toured_and_then_has_that_goal_again():
+    env = make_env(UMAZE, maze_map=[[1] * 5, [1, "r", 0, "g", 1], [1] * 5])
+    goals = la.Episodes.load(la.collect("tests/tour-v0", env, steps=600)).part("desired_goal")
+    assert set(goals[:, 0].round()) == {-1, 0, 1}
+    assert {env.reset(seed=seed)[0]["desired_goal"][0].round() for seed in range(9)} == {1}
