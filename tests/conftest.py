@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import latent_agents as la
 
 os.environ["OMP_NUM_THREADS"] = "1"  # For the commands that tests start.
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts out ignoring it.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

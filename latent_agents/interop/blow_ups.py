@@ -15,15 +15,15 @@ _heard: list[str] = []
 
 
 def start_listening() -> None:
-    """Note MuJoCo's warnings in this process from now on. They still reach any earlier handler."""
-    forward = mujoco.get_mju_user_warning() or _LOG.warning
+    """Note and log MuJoCo's warnings in this process from now on."""
+    mujoco.set_mju_user_warning(_note)
 
-    def note(text: str) -> None:
-        if "simulation is unstable" in text:
-            _heard.append(text)
-        forward(text)
 
-    mujoco.set_mju_user_warning(note)
+def _note(text: str) -> None:
+    # An earlier handler is not called: it may be a C function, and an error here ends the process.
+    if "simulation is unstable" in text:
+        _heard.append(text)
+    _LOG.warning(text)
 
 
 def take_blow_ups() -> list[str]:

@@ -138,10 +138,11 @@ def test_success_is_logged_both_ways_without_changing_what_is_learned(tmp_path):
     rows = list(csv.DictReader((tmp_path / "progress.csv").read_text().splitlines()))
     compared = [row for row in rows if row["eval/success_with_planner"]]
     assert len(compared) == 2 and float(compared[-1]["eval/success_without_planner"]) == 1
-    assert (
-        float([row for row in rows if row["rollout/success_rate"]][-1]["rollout/success_rate"])
-        > 0.4
-    )
+    # Only attempts at the task count. Those of the warm-up fail, and the latest do not.
+    attempts = list(logged.ep_success_buffer)
+    assert len(attempts) < 4000 / 50 and np.mean(attempts[-8:]) > 0.8 > np.mean(attempts[:16])
+    rates = [float(row["rollout/success_rate"]) for row in rows if row["rollout/success_rate"]]
+    assert rates[-1] == pytest.approx(np.mean(attempts), abs=0.05)
     assert quiet.planner.report.bare_success == 1
 
 

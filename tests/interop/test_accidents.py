@@ -1,3 +1,5 @@
+import ctypes
+
 import mujoco
 import numpy as np
 import pytest
@@ -32,13 +34,22 @@ def in_workers(limit):
 @pytest.mark.parametrize("limit", [1, 50], ids=["last step", "midway"])
 @pytest.mark.parametrize("make", [point_batch, in_turn, in_workers])
 def test_a_blow_up_stops_the_very_step(make, limit):
-    envs = VecAccidents(make(limit), None)
+    handler, envs = mujoco.get_mju_user_warning(), VecAccidents(make(limit), None)
     envs.reset()
     envs.step(np.zeros((envs.num_envs, 2)))
     with pytest.raises(FloatingPointError, match="blown up"):
         envs.step(np.ones((envs.num_envs, 2)))
     envs.close()
-    assert mujoco.get_mju_user_warning() is None
+    assert mujoco.get_mju_user_warning() is handler
+
+
+def test_a_blow_up_is_noticed_under_a_c_handler_such_as_dm_controls():
+    earlier = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(ctypes.CFUNCTYPE(None, ctypes.c_char_p)(print))
+    try:
+        test_a_blow_up_stops_the_very_step(in_turn, 50)
+    finally:
+        mujoco.set_mju_user_warning(earlier)
 
 
 def test_only_resets_from_outside_disturb_and_the_env_is_left_as_it_was():

@@ -47,6 +47,12 @@ def test_a_short_way_that_may_end_in_a_trap_is_avoided(rows):
     assert planner.route(where("2"), where("G")) is None
 
 
+def test_no_detour_is_so_long_that_a_trap_is_risked():
+    rows = [*TRAPDOOR[:2], *TRAPDOOR[2:3] * 30, *TRAPDOOR[3:]]
+    planner, where = fitted(rows, leg_steps=4), Dungeon(rows).where
+    assert planner.route(where("S"), where("G")).subgoals[:, 0].max() > 30
+
+
 def test_a_jump_is_taken_where_it_is_the_only_way_and_never_backwards():
     planner, where = fitted(LIFT), Dungeon(LIFT).where
     assert success(dungeon(LIFT, 80), planner) == 1

@@ -16,7 +16,7 @@ TRUSTED = 3.0  # Typical edges. A longer one is kept only to join the graph up.
 NEIGHBOURS = 16  # Only the nearest places are weighed, so that work grows linearly.
 
 _UNTRIED = 10  # Typical edges that it costs to count on a jump seen only in other contexts.
-_LOST = 100  # Subgoal horizons that it costs to land where there is no way back.
+_LOST = 10  # Tours of all places that it costs to land where there is no way back.
 
 
 class Edges(NamedTuple):
@@ -107,7 +107,7 @@ def connect(
     walks = Edges.walks(nodes, np.broadcast_to(steps, kept.shape)[kept])
     doubts = np.maximum(missed[kept], crossings.kept_out(regions)[nodes[:, 0]])
     walks = walks._replace(penalties=reachability.leg_steps * doubts**2)
-    edges = _with_jumps(walks, crossings, regions, typical, _LOST * reachability.leg_steps)
+    edges = _with_jumps(walks, crossings, regions, typical, limit)
     return edges.only(np.arange(len(edges.steps))), typical
 
 
@@ -118,11 +118,12 @@ def usual_pace(steps: Array, lengths: Array, typical: float) -> float:
 
 
 def _with_jumps(
-    walks: Edges, crossings: Crossings, regions: Regions, typical: float, lost: float
+    walks: Edges, crossings: Crossings, regions: Regions, typical: float, limit: float
 ) -> Edges:
     """Add the jumps as edges, and charge every edge the expected cost of jumping amiss.
 
-    That is the cost of getting from where the agent lands to where it meant to be.
+    That is the cost of getting from where the agent lands to where it meant to be. A walk of
+    more than ``limit`` steps that was never seen is no way out of a trap.
     """
     if not len(crossings.jumps):
         return walks
@@ -134,7 +135,9 @@ def _with_jumps(
     pairs = np.vstack([walks.pairs, crossings.jumps[usable, :2], untried])
     waits = typical * (passes[sources] / take_offs[sources] - 1)[usable]
     waits = np.append(waits, np.full(len(untried), _UNTRIED * typical))
-    costs = np.append(cost_of(walks.steps, typical) + walks.penalties, 1 + waits)
+    lost = _LOST * typical * len(regions.points)
+    is_guess = (walks.steps > limit) & (crossings.walked(*walks.pairs.T) == 0)
+    costs = np.append(cost_of(walks.steps, typical) + walks.penalties + lost * is_guess, 1 + waits)
     landings, landing = np.unique(targets, return_inverse=True)
     recovery = dijkstra(adjacency(pairs, costs, total), indices=landings, limit=lost).clip(max=lost)
 
