@@ -44,20 +44,21 @@ def for_touring(spec: EnvSpec, task: Task) -> EnvSpec:
 
 @contextmanager
 def moving_goals(batch: VecEnv) -> Iterator[None]:
-    """Have mazes replace each reached goal by one in any cell, and then put them back."""
+    """Have mazes start anywhere and move each reached goal to any cell, and then put them back."""
     if attribute(batch, "reset_target") is None:
         raise ValueError("The scripted controller needs a maze with reset_target. Give an agent.")
     before = batch.env_method("get_wrapper_attr", "reset_target")
     batch.env_method("set_wrapper_attr", "reset_target", True)
     mazes = batch.env_method("get_wrapper_attr", "maze")
-    marked = [list(maze.unique_goal_locations) for maze in mazes]
+    marked = [([*maze.unique_reset_locations], [*maze.unique_goal_locations]) for maze in mazes]
     for maze in mazes:
         cells = Maze.from_map(maze.maze_map).free_cells
-        maze.unique_goal_locations[:] = map(maze.cell_rowcol_to_xy, cells)
+        maze.unique_goal_locations[:] = goals = [*map(maze.cell_rowcol_to_xy, cells)]
+        maze.unique_reset_locations[:] = goals  # A goal in the only start cell would hang a reset.
     try:
         yield
     finally:
-        for maze, goals in zip(mazes, marked, strict=True):
-            maze.unique_goal_locations[:] = goals
+        for maze, (starts, goals) in zip(mazes, marked, strict=True):
+            maze.unique_reset_locations[:], maze.unique_goal_locations[:] = starts, goals
         for index, value in enumerate(before):
             batch.env_method("set_wrapper_attr", "reset_target", value, indices=[index])
