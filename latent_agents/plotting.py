@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -12,12 +12,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from latent_agents.arrays import Array
 from latent_agents.interop.access import attribute
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.loading import load
 from latent_agents.planning import Plan, Planner
 from latent_agents.video import colours
+from latent_agents.video.context_routes import part_in_context
 from latent_agents.video.goal_view import GoalView, Projection, coordinate_names, share_units
 from latent_agents.video.plots import draw_graph, draw_latent_space, draw_maze, draw_route
 from latent_agents.video.step_plot import draw_steps
@@ -36,7 +38,7 @@ def plot(
     env: gym.Env[object, object] | None = None,
     ax: Axes | None = None,
     *,
-    start: ArrayLike | None = None,
+    start: ArrayLike | Mapping[str, ArrayLike] | None = None,
     goal: ArrayLike | None = None,
     coordinates: Sequence[int] | None = None,
     projection: Projection | None = None,
@@ -49,7 +51,8 @@ def plot(
         env: Must be the planner's task. If it is wrapped and has been reset, its plans are drawn.
         ax: Where to draw. By default a new figure, with a panel for each context and for a
             bridge's latent space.
-        start: With ``goal``, draws the route between the two.
+        start: With ``goal``, draws the route between the two. It is an achieved goal, or a whole
+            observation, which also tells the context.
         goal: Colours each landmark by its steps to this goal.
         coordinates: The two goal coordinates to draw. By default the first two, or the first
             principal components of a goal with more than three.
@@ -72,7 +75,8 @@ def plot(
     labels = coordinate_names(names, 2 if projection else task.goal_size)
     graph, plans = _graph_and_routes(chosen, plans)
     if steps := next((plan for plan in (*plans, graph) if plan.changes is not None), None):
-        return _plot_steps(ax, steps, coordinate_names(names, task.goal_size), where)
+        is_example = steps is graph  # Nobody chose its start, which is taken from the data.
+        return _plot_steps(ax, steps, coordinate_names(names, task.goal_size), where, is_example)
 
     parts = [graph.landmarks, *(plan.anchors for plan in plans)]
     goals = np.vstack([np.empty((0, task.goal_size)), *(p for p in parts if p is not None)])
@@ -81,12 +85,18 @@ def plot(
         view = GoalView.choose(goals, coordinates, labels)
     else:
         view = GoalView(projection, (labels[0], labels[1]))
-    title = "A latent bridge" if graph.landmarks is None else f"{len(graph.landmarks):,} landmarks"
-    panels = _open_panels(ax, graph, plans, title + where)
+    title = f"A latent bridge{where}"
+    if graph.landmarks is not None:
+        title = f"{len(graph.landmarks) // len(graph.context_names or [None]):,} landmarks{where}"
+    if start is not None and plans[0].route is None:
+        title = f"No route among {title}"
+    ranges = np.ptp(view(goals), axis=0) if len(goals) else np.zeros(2)
+    to_scale = bool(ranges.all()) and share_units(ranges)
+    panels = _open_panels(ax, graph, plans, title, ranges if to_scale else np.array([4, 3]))
     for panel, _ in panels:
         if task.maze and projection is None and tuple(coordinates or (0, 1)) == (0, 1):
             draw_maze(panel, task.maze)
-        elif len(goals) and share_units(np.ptp(view(goals), axis=0)):
+        elif to_scale:
             panel.set_aspect("equal")
     _draw_places(panels, graph, plans, view, own_figure=ax is None)
     return panels[0][0]
@@ -104,21 +114,26 @@ def _planner_of(source: object, needs_graph: bool) -> Planner:
     return planner
 
 
-def _asked_plan(planner: LandmarkPlanner, start: ArrayLike | None, goal: ArrayLike) -> Plan:
-    first, last = (np.asarray(goal if point is None else point, float) for point in (start, goal))
+def _asked_plan(
+    planner: LandmarkPlanner, start: ArrayLike | Mapping[str, ArrayLike] | None, goal: ArrayLike
+) -> Plan:
+    seen = (
+        start if isinstance(start, Mapping) else {"achieved_goal": goal if start is None else start}
+    )
+    first, last = np.asarray(seen.get("achieved_goal", ()), float), np.asarray(goal, float)
     if {first.shape, last.shape} != {(planner.task.goal_size,)}:
         raise ValueError(f"A start and a goal have {planner.task.goal_size} numbers each.")
     if start is None:
         return Plan(goal=last)
-    route = planner.route(first, last)
-    if planner.kind != "changes":
-        return Plan(goal=last, position=first, route=route.subgoals if route else None)
+    route, follower = planner.route(seen, last), planner.follow(seed=0)
+    follower.subgoal({**seen, "achieved_goal": first, "desired_goal": last})
+    plan = follower.plan or Plan()  # It also knows the context, and what each change moves.
+    if plan.changes is None:
+        subgoals = route.subgoals if route else None
+        return Plan(goal=last, position=first, route=subgoals, context=plan.context)
     if route is None:
         raise ValueError(f"The planner finds no route from {first} to {last}.")
-    follower, row = planner.graph.follower(1), np.zeros(1, int)
-    follower.reset(row, [0])
-    follower.subgoals(row, {"achieved_goal": first[None], "desired_goal": last[None]})
-    return follower.plan(0)  # Unlike a route, it tells which coordinates each change is meant for.
+    return plan
 
 
 def _graph_and_routes(planner: Planner, plans: list[Plan]) -> tuple[Plan, list[Plan]]:
@@ -133,9 +148,12 @@ def _graph_and_routes(planner: Planner, plans: list[Plan]) -> tuple[Plan, list[P
 
 
 def _open_panels(
-    ax: Axes | None, graph: Plan, plans: list[Plan], title: str
+    ax: Axes | None, graph: Plan, plans: list[Plan], title: str, shape: Array
 ) -> list[tuple[Axes, int | None]]:
-    """Return titled axes for goals, each with the context that it shows, or ``None`` for all."""
+    """Return titled axes for goals, each with the context that it shows, or ``None`` for all.
+
+    A new figure leaves room for panels whose width and height are in the ratio of ``shape``.
+    """
     if ax is not None:
         ax.set_title(title, parse_math=False)
         return [(ax, None)]
@@ -145,8 +163,11 @@ def _open_panels(
     bridges = [plan for plan in plans if plan.latent_anchors is not None][-1:]
     count = len(contexts) + len(bridges)
     across, down = min(count, _PANELS_IN_A_ROW), math.ceil(count / _PANELS_IN_A_ROW)
-    width = 7 if count == 1 else 5
-    figure = pyplot.figure(figsize=(width * across, 0.72 * width * down + 0.8), layout="compressed")
+    width, height = (
+        (5.2 if count == 1 else 4.2) * shape / shape.max()
+    )  # Inches, as are the margins.
+    size = max(7, (width + 0.7) * across + 1), (height + 1) * down + 0.6 + 0.6 * (count > 1)
+    figure = pyplot.figure(figsize=size, layout="compressed")
     panels = [figure.add_subplot(down, across, 1)]
     for index in range(1, len(contexts)):
         panels.append(
@@ -177,8 +198,7 @@ def _draw_places(
             )
             coloured = draw_graph(panel, graph, view, shown)
         for plan in plans:
-            is_here = context is None or plan.context in (None, context)
-            draw_route(panel, plan if is_here else Plan(goal=plan.goal), view)
+            draw_route(panel, part_in_context(plan, graph, context), view)
         panel.set_facecolor(colours.FLOOR)
         panel.set_xlabel(view.labels[0], parse_math=False)
         panel.set_ylabel(view.labels[1], parse_math=False)
@@ -197,10 +217,13 @@ def _draw_places(
         first.legend(**_LEGEND)
 
 
-def _plot_steps(ax: Axes | None, plan: Plan, names: list[str], where: str) -> Axes:
+def _plot_steps(
+    ax: Axes | None, plan: Plan, names: list[str], where: str, is_example: bool
+) -> Axes:
     count = len(plan.changes) if plan.changes is not None else 0
     size = (max(6, 1.5 + 0.45 * len(names)), 2.4 + 0.3 * count)
     ax = ax or pyplot.figure(figsize=size, layout="constrained").add_subplot()
     draw_steps(ax, plan, names)
-    ax.set_title(f"A plan of {count} change{'s' * (count != 1)}{where}", parse_math=False)
+    title = f"{'An example' if is_example else 'A'} plan of {count} change{'s' * (count != 1)}"
+    ax.set_title(title + where, parse_math=False)
     return ax

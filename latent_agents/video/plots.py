@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PathCollection
@@ -20,6 +21,7 @@ from latent_agents.video import colours
 from latent_agents.video.goal_view import GoalView, principal_plane
 
 _MOST_JUMPS = 200
+_LATENTS = ListedColormap(colormaps["viridis"](np.linspace(0.3, 1)))  # None as dark as the floor.
 _ARROWS: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1.15, "width": 0.003}
 _ARCS: dict[str, Any] = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.2", "mutation_scale": 9}
 
@@ -63,17 +65,21 @@ def draw_route(ax: Axes, plan: Plan, view: GoalView) -> None:
     """Draw whichever of a bridge, a route and its ends a plan has."""
     if plan.anchors is not None and plan.latent_anchors is not None:
         shades = plan.latent_anchors @ principal_plane(plan.latent_anchors)[:, 0]
-        _dots(ax, view(plan.anchors), 8, shades, "Visited goal, by its latent").set_zorder(1.5)
+        dots = _dots(ax, view(plan.anchors), 8, shades, "Visited goal, coloured by its latent")
+        dots.set(cmap=_LATENTS, zorder=1.5)
     for goals, colour, label in (
         (plan.route, colours.ROUTE, "Route"),
         (plan.bridge, colours.BRIDGE, "Bridge"),
     ):
         if goals is not None:
-            ax.plot(*view(goals).T, ".-", color=colour, zorder=3, label=label)
+            points, known = np.full((len(goals), 2), np.nan), np.isfinite(goals).all(axis=1)
+            if known.any():  # A projection is never given NaN, which stands for a gap.
+                points[known] = view(goals[known])
+            ax.plot(*points.T, ".-", color=colour, zorder=3, label=label)
     if plan.position is not None and plan.route is not None:
         ax.plot(*view(np.vstack([plan.position, plan.route[:1]])).T, color=colours.ROUTE, zorder=3)
     for goal, colour, label in (
-        (plan.position, colours.AGENT, "Agent"),
+        (plan.position, colours.AGENT, "Start" if plan.subgoal is None else "Agent"),
         (plan.subgoal, colours.SUBGOAL, "Subgoal"),
         (plan.goal, colours.GOAL, "Goal"),
     ):
@@ -86,7 +92,7 @@ def draw_latent_space(ax: Axes, plan: Plan) -> None:
     assert plan.latent_anchors is not None
     plane = principal_plane(plan.latent_anchors)
     anchors = plan.latent_anchors @ plane
-    _dots(ax, anchors, 8, anchors[:, 0], "_nolegend_")
+    _dots(ax, anchors, 8, anchors[:, 0], "_nolegend_").set(cmap=_LATENTS)
     if plan.latent_bridge is not None:
         ax.plot(*(plan.latent_bridge @ plane).T, ".-", color=colours.BRIDGE, zorder=3)
     ax.set(facecolor=colours.FLOOR, aspect="equal", title="The latent space")
@@ -114,7 +120,7 @@ def _draw_edges(ax: Axes, graph: Plan, points: Array, shown: Array) -> None:
         ax.add_patch(FancyArrowPatch(tail, head, color=colours.JUMP, lw=0.8, ls="--", **_ARCS))
     if (inside & jumps).any():
         ax.plot([], [], "-->", color=colours.JUMP, lw=0.8, ms=4, label="Jump")
-    _dots(ax, points[np.unique(starts[leaving])], 70, "white", "Way to another context", "*")
+    _dots(ax, points[np.unique(starts[leaving])], 45, "white", "Way to another context", "*")
 
 
 def _dots(

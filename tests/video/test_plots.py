@@ -72,6 +72,40 @@ def test_contexts_get_a_panel_each_and_one_way_edges_an_arrow(shipped, monkeypat
     assert not any(isinstance(each, Quiver) for each in after.collections)
 
 
+@pytest.mark.parametrize("take_off", [SQUARE[1], SQUARE[1] + 0.1])
+def test_each_context_shows_its_own_part_of_the_route(shipped, monkeypatch, take_off):
+    graph = Plan(
+        landmarks=SQUARE.repeat(2, axis=0),
+        edges=np.array([[0, 2], [2, 5], [5, 7]]),
+        jumps=np.array([False, True, False]),
+        contexts=np.arange(8) % 2,
+        context_names=("no key", "key"),
+        steps_to_goal=np.arange(8.0)[::-1],
+    )
+    monkeypatch.setattr(la.LandmarkPlanner, "overview", lambda *_: graph)
+    env, route = large(), np.array([SQUARE[0], take_off, *SQUARE[2:]])
+    env.plans = [Plan(route[-1], route[0], route, context=0)]
+    ax = la.plot(shipped, env)
+    drawn = [labelled(panel, "Route").get_xydata()[:, 0] for panel in ax.figure.axes[:2]]
+    assert np.isfinite(drawn).astype(int).tolist() == [[1, 1, 1, 0], [0, 0, 1, 1]]
+    assert ax.figure.get_suptitle().startswith("4 landmarks")
+
+
+def test_a_start_may_be_an_observation_and_a_missing_route_is_stated(shipped, monkeypatch):
+    observation, _ = large().reset(seed=0, options=ACROSS)
+    goal = observation["desired_goal"]
+    ax = la.plot(shipped, start=observation, goal=goal)
+    route = shipped.planner.route(observation, goal)
+    assert (labelled(ax, "Route").get_xydata() == route.subgoals).all()
+    assert (labelled(ax, "Start").get_offsets() == observation["achieved_goal"]).all()
+    monkeypatch.setattr(la.LandmarkPlanner, "route", lambda *_: None)
+    assert la.plot(shipped, start=observation, goal=goal).get_title().startswith("No route")
+
+
+def test_a_plan_that_nobody_asked_for_is_called_an_example():
+    assert la.plot("clap/cube-triple").get_title().startswith("An example plan of")
+
+
 def test_a_plan_over_changes_is_a_table_of_steps(shipped):
     env, changes = large(), np.array([[True, False], [False, True]])
     env.plans = [Plan(SQUARE[2], route=SQUARE[1:3], changes=changes, position=SQUARE[0])]
