@@ -14,13 +14,12 @@ from latent_agents.arrays import Array, as_parts
 from latent_agents.interop.access import attribute
 from latent_agents.interop.task import Task
 from latent_agents.storage import PathLike, require_writable
+from latent_agents.video.camera import MAX_SIDE
 from latent_agents.video.cameras import open_camera
 from latent_agents.video.goal_view import Projection, checked_coordinates, coordinate_names
 from latent_agents.video.mujoco_views import ViewChoice
 from latent_agents.video.overlay import Overlay, Style
 from latent_agents.video.writer import FORMATS, VideoWriter
-
-MAX_SIZE = 4096
 
 
 class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -33,7 +32,8 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         env: What to film.
         folder: Where clips go, as ``{name}-{episode}.{format}``.
         episodes: Film the first so many, or those with these indices. By default, all.
-        size: Width and height in pixels, or one number for both; even.
+        size: Width and height in pixels, both even. One number gives a square, or is the shorter
+            side where the env renders its own frames, which then keep their shape.
         fps: Frames per second of playback.
         format: ``"mp4"`` or ``"gif"``.
         name: Starts each file's name.
@@ -73,18 +73,18 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         names: Sequence[str] | None = None,
     ) -> None:
         width, height = np.broadcast_to(size, 2).tolist()
-        if not all(16 <= side <= MAX_SIZE and side % 2 == 0 for side in (width, height)):
-            raise ValueError(f"size must be even, from 16 to {MAX_SIZE} pixels, got {size}.")
+        if not all(16 <= side <= MAX_SIDE and side % 2 == 0 for side in (width, height)):
+            raise ValueError(f"size must be even, from 16 to {MAX_SIDE} pixels, got {size}.")
         if format not in FORMATS or not 0 < fps <= (50 if format == "gif" else 1000):
             raise ValueError(
                 f"Choose mp4 at up to 1000 fps or gif at up to 50, not {format} at {fps}."
             )
-        episodes = np.asarray(episodes).tolist()
+        episodes, sides = np.asarray(episodes).tolist(), (width, height) if np.ndim(size) else width
         RecordConstructorArgs.__init__(
             self,
             folder=os.fspath(folder),
             episodes=episodes,
-            size=[width, height],
+            size=np.asarray(sides).tolist(),
             fps=fps,
             format=format,
             name=name,
@@ -101,7 +101,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         goal_size = task.goal_size if task.has_goals else 0
         coordinates = checked_coordinates(coordinates, goal_size)
         self._style = Style(label, projection, coordinates, coordinate_names(names, goal_size))
-        self._camera = open_camera(env, (width, height), effects, camera)
+        self._camera = open_camera(env, sides, effects, camera)
         self._folder = require_writable(folder)
         self._chosen = range(episodes) if isinstance(episodes, int) else episodes
         self._fps, self._format, self._name = fps, format, name

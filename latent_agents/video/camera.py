@@ -11,6 +11,8 @@ from latent_agents.video import colours
 
 Size = tuple[int, int]
 
+MAX_SIDE = 4096
+
 
 class Camera(ABC):
     """Takes frames of one env.
@@ -40,14 +42,20 @@ class Camera(ABC):
 
 
 class OwnCamera(Camera):
-    """The frames that an env renders itself. A point of its scene is a pixel of those."""
+    """The frames that an env renders itself. A point of its scene is a pixel of those.
 
-    def __init__(self, env: gym.Env[object, object], size: Size) -> None:
-        self._env, self.size = env, size
+    With ``keep_shape``, the longer side of ``size`` grows to give it the first frame's shape.
+    """
+
+    def __init__(self, env: gym.Env[object, object], size: Size, keep_shape: bool) -> None:
+        self._env, self.size, self._may_grow = env, size, keep_shape
 
     def frame(self) -> Image.Image:
         """Return the env's own frame, scaled to fit, in the middle."""
         own = Image.fromarray(np.asarray(self._env.render())).convert("RGB")
+        if self._may_grow:
+            sides = 2 * np.rint(np.multiply(own.size, min(self.size) / min(own.size) / 2))
+            self.size, self._may_grow = tuple(sides.clip(max=MAX_SIDE).astype(int).tolist()), False
         self._scale = min(np.divide(self.size, own.size))
         width, height = (max(1, round(self._scale * side)) for side in own.size)
         self._corner = ((self.size[0] - width) // 2, (self.size[1] - height) // 2)

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import mujoco
+import numpy as np
 from PIL import Image
 
 from latent_agents.arrays import Array
@@ -14,14 +15,24 @@ from latent_agents.video.mujoco_views import ViewChoice, users_view
 
 
 def open_camera(
-    env: gym.Env[object, object], size: Size, effects: bool = False, view: ViewChoice | None = None
+    env: gym.Env[object, object],
+    sides: int | Size,
+    effects: bool = False,
+    view: ViewChoice | None = None,
 ) -> Camera:
-    """Return the best camera that works here, or say what to install."""
-    task = Task.of(env)
+    """Return the best camera that works here, or say what to install.
+
+    A single number is the side of a square, or the shorter side of an env's own frames.
+    """
+    task, size, keep_shape = (
+        Task.of(env),
+        tuple(np.broadcast_to(sides, 2).tolist()),
+        np.ndim(sides) == 0,
+    )
     if _is_mujoco(env):
         if view is None and _draws_itself(env):
             gl.lend_context()
-            return OwnCamera(env, size)
+            return OwnCamera(env, size, keep_shape)
         view = users_view(env.unwrapped, task) if view is None else view
         if gl.working_backend():
             return MujocoCamera(env.unwrapped, size, task, effects, view)
@@ -33,7 +44,7 @@ def open_camera(
     if view is not None:
         raise ValueError(f"Only a MuJoCo env has cameras to choose from, and {task.name} is none.")
     if env.render_mode == "rgb_array":
-        return OwnCamera(env, size)
+        return OwnCamera(env, size, keep_shape)
     if needs_render_mode(env) or not task.has_goals:
         raise ValueError(f'To film {task.name}, make it with render_mode="rgb_array".')
     return BlankCamera(size)

@@ -27,13 +27,13 @@ class GoalMap:
         self._corners = np.empty((0, 2))
 
     def draw(self, moment: Moment) -> Image.Image:
-        """Return the map as it is now."""
+        """Return the map as it is now, on a ground that lets the scene show through."""
         parts = [moment.trail[-1], moment.goal]
         if self._view is None:
             parts += [part for plan in moment.plans for part in (plan.landmarks, plan.anchors)]
         goals = np.vstack([part for part in parts if part is not None])
         goals = goals[np.isfinite(goals).all(axis=1)]
-        picture = Image.new("RGB", self._size, colours.FLOOR)
+        picture = Image.new("RGBA", self._size, (*ImageColor.getrgb(colours.FLOOR), 200))
         if len(goals):
             self._view = self._view or GoalView.choose(goals, self._coordinates, self._names)
             points = np.vstack([self._corners, self._view(goals)])
@@ -99,6 +99,8 @@ def strip_of_changes(plan: Plan, width: int, unit: float) -> Image.Image:
 def describe_change(plan: Plan, names: Sequence[str]) -> str:
     """Say how many changes are planned, and what the one under way does."""
     assert plan.route is not None and plan.changes is not None
+    if not plan.changes.any():
+        return "Nothing is left to change"
     moved, left = np.flatnonzero(plan.changes[0]).tolist(), len(plan.changes)
     now = ", ".join(f"{names[index]} = {plan.route[0, index]:.3g}" for index in moved)
     return f"{left} change{'s' * (left != 1)} to go. Now: {now or 'the goal'}"

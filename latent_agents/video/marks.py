@@ -51,7 +51,9 @@ class Marks:
         for plan in moment.plans:
             for points, colour in ((plan.route, colours.ROUTE), (plan.bridge, colours.BRIDGE)):
                 if points is not None:
-                    self._line(np.vstack([position, points]), colour)
+                    goals = np.vstack([position, points])
+                    self._line(goals, colours.FLOOR, wider=2)  # An edge, for pale scenes.
+                    self._line(goals, colour)
         self._dot(moment.goal, 3, colours.GOAL)
         for plan in moment.plans:
             self._dot(plan.subgoal, 2.2, colours.SUBGOAL)
@@ -75,15 +77,15 @@ class Marks:
                     pen.circle(centre.tolist(), radius * self._unit + 1, str(shade), colours.FLOOR)
         return self._layer[1]
 
-    def _line(self, goals: Array, colour: str) -> None:
+    def _line(self, goals: Array, colour: str, wider: int = 0) -> None:
         for points in self._pixels(goals).swapaxes(0, 1):
             known = points[np.isfinite(points).all(axis=1)]
-            self._pen.line(known.ravel().tolist(), colour, round(self._unit))
+            self._pen.line(known.ravel().tolist(), colour, round(self._unit) + wider)
 
     def _dot(self, goal: Array | None, radius: float, colour: str) -> None:
         for centre in () if goal is None else self._pixels(goal[None])[0]:
             if np.isfinite(centre).all():
-                self._pen.circle(centre.tolist(), radius * self._unit, colour)
+                self._pen.circle(centre.tolist(), radius * self._unit + 1, colour, colours.FLOOR)
 
     def _pixels(self, goals: Array) -> Array:
         return self._to_pixels(goals).clip(-_FAR, _FAR)

@@ -68,7 +68,7 @@ class Overlay:
                 frame.paste(strip, (0, round(16 * self._unit) if self._style.label else 0))
                 captions.append(describe_change(plan, self._style.names))
             if plan.context is not None and len(plan.context_names or ()) > 1:
-                captions.append((plan.context_names or ())[plan.context])
+                captions.append(f"Context: {(plan.context_names or ())[plan.context]}")
         self._write(frame, captions)
         return frame
 
@@ -83,7 +83,7 @@ class Overlay:
         has_places = any(plan.changes is None and plan.route is not None for plan in plans)
         if self._style.coordinates or (not self._in_scene and (has_places or self._is_blank)):
             inset = self._map.draw(moment)
-            frame.paste(inset, (frame.width - inset.width, frame.height - inset.height))
+            frame.paste(inset, (frame.width - inset.width, frame.height - inset.height), inset)
 
     def _pixels(self, goals: Array) -> Array:
         projection = self._style.projection
@@ -118,13 +118,14 @@ class Overlay:
             frame.paste(self._latent_map.draw(bridge), (width - side, 0))
 
     def _write(self, frame: Image.Image, captions: Sequence[str]) -> None:
-        pen, unit = ImageDraw.Draw(frame), self._unit
-        if label := self._style.label:
-            pen.text(
-                (4 * unit, 3 * unit), label, "white", self._font, stroke_width=1, stroke_fill=0
-            )
+        unit = self._unit
+        texts = [(3 * unit, self._style.label, self._font)] if self._style.label else []
         letters = max(12, int(frame.width / (3.7 * unit)))
         lines = [line for text in captions for line in textwrap.wrap(text, letters, max_lines=2)]
         for row, line in enumerate(reversed(lines)):
-            corner = (4 * unit, frame.height - (13 + 9 * row) * unit)
-            pen.text(corner, line, "white", self._small_font, stroke_width=1, stroke_fill=0)
+            texts.append((frame.height - (13 + 9 * row) * unit, line, self._small_font))
+        pen = ImageDraw.Draw(frame, "RGBA")
+        for top, text, font in texts:
+            box = np.add(pen.textbbox((4 * unit, top), text, font), (-unit, -unit, unit, unit))
+            pen.rectangle(box.tolist(), (0, 0, 0, 190))
+            pen.text((4 * unit, top), text, "white", font)

@@ -256,8 +256,8 @@ ROUTE = np.array([[3.0, 1, 0, 0], [3, 3, 0, 0], [7, 3, 1, 0]])
 PLACES = Plan(ROUTE[-1], ROUTE[0], ROUTE, landmarks=np.vstack([ROUTE, [0, 0, 0, 0]]))
 
 
-def first_frame(env, folder, **options):
-    recorder = RecordPlanVideo(env, folder, size=240, **options)
+def first_frame(env, folder, size=(240, 240), **options):
+    recorder = RecordPlanVideo(env, folder, size=size, **options)
     recorder.reset()
     return recorder.render()
 
@@ -271,6 +271,12 @@ def test_a_projection_puts_the_plan_on_the_envs_own_pixels(tmp_path):
     ):
         centre = pixels_of(frame, colour).mean(axis=0)
         assert centre == pytest.approx((60 + 30 * y, 30 * x), abs=1)
+
+
+def test_an_envs_own_frames_keep_their_shape(tmp_path):
+    frame = first_frame(Planned(PLACES), tmp_path, 120, projection=lambda goals: 10 * goals[:, :2])
+    assert frame.shape == (120, 240, 3)
+    assert pixels_of(frame, colours.GOAL).mean(axis=0) == pytest.approx((90, 210), abs=1)
 
 
 @pytest.mark.parametrize(("render_mode", "corner"), [("rgb_array", 154), (None, 0)])
@@ -291,6 +297,8 @@ def test_planned_changes_are_a_strip_with_the_current_one_outlined(tmp_path):
     assert ((cells != ImageColor.getrgb(colours.FLOOR)).any(axis=2) == changes).all()
     assert pixels_of(frame, colours.SUBGOAL)[:, 0].max() == 7
     assert describe_change(plan, list("xyzw")) == "3 changes to go. Now: x = 3"
+    arrived = Plan(route=ROUTE[-1:], changes=np.zeros((1, 4), bool))
+    assert describe_change(arrived, list("xyzw")) == "Nothing is left to change"
 
 
 def test_a_gate_is_seen_only_while_it_is_closed(with_gl, tmp_path):
