@@ -17,6 +17,7 @@ for episode, pushes in enumerate(actions):
         seen, *_ = env.step(push)
 ends = np.arange(EPISODES * STEPS) % STEPS == STEPS - 1
 
+# `achieved` says which coordinates of an observation a goal refers to: here the ball's x and y.
 data = la.Episodes.from_arrays(observations, actions.reshape(-1, 2), ends, achieved=[0, 1])
 agent = la.CLaP(data, seed=0).learn(3_000)
 print("Success:", la.evaluate(agent, agent.wrap(ENV), pairs="hard").success_rate)

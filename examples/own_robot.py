@@ -41,6 +41,7 @@ def make_env() -> gym.Env[Any, Any]:
     return AsGoalEnv(env, achieved=[0, 1], desired=[2, 3], radius=0.4, sparse_reward=True)
 
 
+# L3P is a Stable-Baselines3 algorithm, and takes SB3's name for a policy on dict observations.
 model = la.L3P("MultiInputPolicy", make_env, seed=0).learn(30_000)
 model.save("rover.safetensors")
 print("Success:", la.evaluate(model, lambda: model.wrap(make_env())).success_rate)
