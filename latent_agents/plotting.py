@@ -92,7 +92,8 @@ def plot(
         title = f"No route among {title}"
     ranges = np.ptp(view(goals), axis=0) if len(goals) else np.zeros(2)
     to_scale = bool(ranges.all()) and share_units(ranges)
-    panels = _open_panels(ax, graph, plans, title, ranges if to_scale else np.array([4, 3]))
+    shape = ranges if to_scale and graph.landmarks is not None else np.array([4, 3])
+    panels = _open_panels(ax, graph, plans, title, shape)
     for panel, _ in panels:
         if task.maze and projection is None and tuple(coordinates or (0, 1)) == (0, 1):
             draw_maze(panel, task.maze)
@@ -166,7 +167,7 @@ def _open_panels(
     width, height = (
         (5.2 if count == 1 else 4.2) * shape / shape.max()
     )  # Inches, as are the margins.
-    size = max(7, (width + 0.7) * across + 1), (height + 1) * down + 0.6 + 0.6 * (count > 1)
+    size = max(7.5, (width + 0.7) * across + 1), (height + 1) * down + 0.6 + 0.6 * (count > 1)
     figure = pyplot.figure(figsize=size, layout="compressed")
     panels = [figure.add_subplot(down, across, 1)]
     for index in range(1, len(contexts)):
@@ -214,7 +215,7 @@ def _draw_places(
             entries.values(), entries, loc="outside lower center", ncols=6, **_LEGEND
         )
     else:
-        first.legend(**_LEGEND)
+        first.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=3, **_LEGEND)
 
 
 def _plot_steps(

@@ -1,6 +1,5 @@
 """Finding a GL back end that works here, and keeping our contexts out of other code's way."""
 
-import atexit
 import os
 import subprocess
 import sys
@@ -76,5 +75,6 @@ def idle_context() -> Context:
     current, and so blanks that one's frames.
     """
     context = new_context(1, 1)
-    atexit.register(context.free)
+    # It is never freed: at exit, another library such as dm_control may have shut EGL down first.
+    vars(context)["free"] = lambda: None
     return context

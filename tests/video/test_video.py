@@ -207,6 +207,18 @@ la.L3P("MultiInputPolicy", "PointMaze_UMaze-v3", learning_starts=64).learn(200)
     )
 
 
+@pytest.mark.slow
+def test_a_process_that_films_and_then_imports_dm_control_exits_cleanly(with_gl, tmp_path):
+    code = f"""
+import gymnasium as gym, latent_agents as la
+with la.wrappers.RecordPlanVideo(gym.make("PointMaze_UMaze-v3"), {str(tmp_path)!r}, size=64) as env:
+    env.reset()
+    print(env.render().std() > 10)
+import dm_control.mujoco
+"""
+    assert python(code) == "True\n"  # It also checks that no traceback is printed.
+
+
 @pytest.mark.parametrize(
     ("env_id", "chosen"),
     [
