@@ -15,7 +15,7 @@ from latent_agents.envs.profiles import D4RLRules
 from latent_agents.interop.access import EnvSource, attribute, has_wrapper
 from latent_agents.interop.agents import AgentSource, Run, as_agent
 from latent_agents.interop.arrival import Info, SuccessJudge
-from latent_agents.interop.batching import borrowed
+from latent_agents.interop.batching import SteppedInTurn, borrowed
 from latent_agents.interop.normalization import Normalized, frozen_statistics
 from latent_agents.interop.outcomes import EpisodeRecord, Evaluation, summarize
 from latent_agents.interop.rows import last_observations
@@ -60,13 +60,17 @@ def evaluate(
         raise ValueError(f"Need episodes >= 1 and seed >= 0, got {episodes} and {seed}.")
     episodes, seed = int(episodes), int(seed)
     with borrowed(env, min(episodes, MAX_BATCH)) as batch, frozen_statistics(batch):
+        if batch is not env and isinstance(batch, SteppedInTurn):
+            # A spare reset would skip a level of an env that goes through its levels in turn.
+            batch.restarts = batch.num_envs > 1
         if planner is not None:
             batch = VecLandmarkSubgoalWrapper(batch, planner)
         if attribute(batch, "legs_are_episodes"):
             raise ValueError('Under reward="subgoal" an episode is one hop. Evaluate without it.')
         task, actor = Task.of(batch), as_agent(agent, batch.action_space, normalize)
-        if isinstance(own := getattr(agent, "task", None), Task) and own.env_id == task.name:
-            own.check_matches(task, "This model")
+        if isinstance(own := getattr(agent, "task", None), Task):
+            check = own.check_matches if own.env_id == task.name else own.check_spaces
+            check(task, "This model")
         if isinstance(actor, Normalized):
             if unwrap_vec_normalize(batch) is not None:
                 actor = actor.agent

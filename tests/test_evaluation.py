@@ -143,3 +143,43 @@ def test_a_bare_model_is_refused_on_its_own_id_with_other_walls_unless_that_is_m
     with pytest.raises(ValueError, match="another maze"):
         la.evaluate(shipped, env, 1)
     assert la.evaluate(shipped, la.wrappers.AllowTransfer(env), 1).episodes[0].length == 2
+
+
+class Levels(gym.Env):
+    """Goes through its levels in turn, and reports each with one of ``flags``."""
+
+    observation_space = action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def __init__(self, *flags):
+        self.flags, self.level = flags, -1
+
+    def reset(self, *, seed=None, options=None):
+        self.level += 1
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        info = {"success": self.flags[self.level % len(self.flags)]}
+        return np.zeros(1, np.float32), 0.0, True, False, info
+
+
+@pytest.mark.parametrize("form", [lambda env: env, lambda env: DummyVecEnv([lambda: env])])
+def test_an_env_is_reset_once_for_each_episode(form):
+    assert la.evaluate(lambda _: [0.0], form(Levels(True, False)), 10).success_rate == 0.5
+
+
+@pytest.mark.parametrize("flag", [np.nan, {"task": False}, [False, False], np.zeros(2), "no"])
+def test_what_is_no_flag_is_no_success(flag):
+    assert la.evaluate(lambda _: [0.0], Levels(flag), 2).success_rate is None
+
+
+def test_a_comparison_is_a_discrete_action():
+    results = [
+        la.evaluate(lambda seen, kind=kind: kind(seen[2] > 0), "CartPole-v1", 2)
+        for kind in (bool, int)
+    ]
+    assert results[0] == results[1]
+
+
+def test_a_bare_model_is_refused_on_any_env_with_other_spaces(shipped):
+    with pytest.raises(ValueError, match=r"other spaces.*AsGoalEnv"):
+        la.evaluate(shipped, "Pendulum-v1", 1)

@@ -76,6 +76,12 @@ class EnvFlags:
         known = env_id and env_spec(env_id).id
         if known and (saved is None or saved.env_id != known):
             spec = env_spec(known, **self.arguments(known) | more)
+        elif saved is not None and saved.wrappers and not known:
+            raise ValueError(
+                f"This model was made for {saved.name} under {', '.join(saved.wrappers)}, which a "
+                "file cannot supply. Use Python, or register the wrapped env and pass --env "
+                f"MODULE:ID. To run without them, pass --env {saved.env_id}."
+            )
         elif saved is not None:
             spec = saved.spec(**self.arguments(saved.env_id) | more if saved.env_id else {})
         else:

@@ -10,7 +10,7 @@ from gymnasium_robotics.envs.maze import maze, maze_v4
 from gymnasium_robotics.envs.robot_env import MujocoRobotEnv
 
 from latent_agents.envs.maze import Maze
-from latent_agents.interop.arguments import FRAME_SIZE, RENDERING, creator_of, encode
+from latent_agents.interop.arguments import creator_of, recorded_arguments, recorded_wrappers
 from latent_agents.interop.task import Task
 
 _KEY = "latent_agents_task"
@@ -36,9 +36,12 @@ def task_of(dataset: minari.MinariDataset) -> Task:
     given = _on_recorded_walls(spec.get("kwargs", {}), recorded.get("kwargs", {}))
     creator = creator_of(spec.get("id"))
     bases = creator.__mro__ if isinstance(creator, type) else ()
-    left_out = RENDERING | FRAME_SIZE if _MUJOCO.intersection(bases) else RENDERING
-    arguments = {name: encode(value) for name, value in given.items() if name not in left_out}
-    task = Task(*spaces, spec.get("id"), spec.get("max_episode_steps"), None, arguments)
+    arguments = recorded_arguments(given, is_mujoco=not _MUJOCO.isdisjoint(bases))
+    wrappers = recorded_wrappers(
+        each["entry_point"] for each in spec.get("additional_wrappers", ())
+    )
+    limit = spec.get("max_episode_steps")
+    task = Task(*spaces, spec.get("id"), limit, arguments=arguments, wrappers=wrappers)
     if _MAZES.intersection(bases):
         layout = {name: arguments[name] for name in arguments.keys() & _LAYOUT}
         return replace(task, maze=Task.of(replace(task, arguments=layout).spec()).maze)

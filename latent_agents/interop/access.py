@@ -13,6 +13,7 @@ from gymnasium.envs.registration import (
     parse_env_id,
 )
 from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.wrappers import TimeLimit
 
 from latent_agents.envs.scene_files import remove_scene_file
 
@@ -63,7 +64,12 @@ def call(env: AnyEnv, method: str, *args: object) -> Any:
     if isinstance(env, gym.Env):
         return env.get_wrapper_attr(method)(*args)
     if isinstance(env, VectorEnv):
-        return env.unwrapped.call(method, *args)[0]  # type: ignore[attr-defined]
+        if not hasattr(env.unwrapped, "call"):
+            raise TypeError(
+                f"{env.unwrapped} holds no single envs to ask. Make it with "
+                'gym.make_vec(..., vectorization_mode="sync").'
+            )
+        return env.unwrapped.call(method, *args)[0]
     return env.env_method(method, *args, indices=[0])[0]
 
 
@@ -83,6 +89,12 @@ def layers(env: AnyEnv) -> Iterator[AnyEnv]:
         yield from layers(vars(env)["venv"])
     elif "envs" in vars(env):
         yield from layers(vars(env)["envs"][0])
+
+
+def time_limit_of(env: AnyEnv) -> int | None:
+    """Return the steps after which an episode is cut off, by the shortest of its time limits."""
+    limits = [each._max_episode_steps for each in layers(env) if isinstance(each, TimeLimit)]
+    return min(limits) if limits else attribute(env, "_max_episode_steps")
 
 
 def has_wrapper(env: AnyEnv, *classes: type) -> bool:

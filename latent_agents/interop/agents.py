@@ -153,6 +153,8 @@ class CheckedAgent:
                 f"The agent returned {actions.dtype} of shape {actions.shape} for an observation "
                 f"of shape {mapped(seen, np.shape)}. It must return an action of {self._space}."
             )
+        if actions.dtype == bool and isinstance(self._space, spaces.Discrete):
+            actions = actions.astype(int)  # Gymnasium takes Python's True for 1, but not NumPy's.
         return actions.reshape(shape)
 
     def _agree(self, batched: Array, singles: Array) -> bool:

@@ -1,10 +1,10 @@
-"""An env's ``gym.make`` arguments as plain values: storing, comparing and using them again."""
+"""How an env was made, as plain values: storing, comparing and using its arguments again."""
 
 import inspect
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from latent_agents.interop.fingerprints import fingerprint
 
-RENDERING = frozenset(
+_RENDERING = frozenset(
     {
         "camera_id",
         "camera_name",
@@ -28,8 +28,7 @@ RENDERING = frozenset(
         "visual_options",
     }
 )
-FRAME_SIZE = frozenset({"width", "height"})
-"""These only size the frames of a MuJoCo env, but may size the world of another."""
+_FRAME_SIZE = {"width", "height"}  # Of a MuJoCo env. They may size the world of another.
 
 EPISODE_RULES = frozenset(
     {
@@ -46,6 +45,26 @@ EPISODE_RULES = frozenset(
 _MOST_NUMBERS = 100_000
 _WORDS = re.compile(r"[\w #-]*")
 _STOCK_WORDS = {"", ".", "r", "g", "c", "dense", "sparse"}  # A maze's cells, and reward types.
+_MODULES_OF_ONLOOKERS = (
+    "gymnasium.wrappers.common:",
+    "gymnasium.wrappers.record_episode_statistics:",
+    "gymnasium.wrappers.rendering:",
+    "latent_agents.",
+    "minari.",
+    "stable_baselines3.common.monitor:",
+)
+
+
+def recorded_arguments(arguments: Mapping[str, object], is_mujoco: bool) -> dict[str, Any]:
+    """Encode an env's arguments, without those that only say how it renders."""
+    left_out = _RENDERING | _FRAME_SIZE if is_mujoco else _RENDERING
+    return {name: encode(value) for name, value in arguments.items() if name not in left_out}
+
+
+def recorded_wrappers(entry_points: Iterable[str]) -> tuple[str, ...]:
+    """Name the wrappers that may change a task, rather than watch it or plan for it."""
+    kept = (each for each in entry_points if not each.startswith(_MODULES_OF_ONLOOKERS))
+    return tuple(each.rpartition(":")[2] for each in kept)
 
 
 def encode(value: object) -> Any:

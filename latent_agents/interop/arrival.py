@@ -43,10 +43,18 @@ class Arrival:
         return self.test(achieved, desired)
 
 
-def success_flags(infos: Sequence[Info]) -> list[Any]:
+def success_flags(infos: Sequence[Info]) -> list[bool | None]:
     """Return each info's success flag, under either usual name, or ``None`` if it has none."""
     flags = (info.get("is_success", info.get("success")) for info in infos)
-    return [flag.item() if type(flag) is np.ndarray else flag for flag in flags]
+    return [flag if flag is None or type(flag) is bool else _as_flag(flag) for flag in flags]
+
+
+def _as_flag(value: object) -> bool | None:
+    """Read one number as a flag. A dict, several numbers and NaN are truthy, but no flags."""
+    array = np.asarray(value, dtype=object)
+    number = array.item() if array.size == 1 else None
+    is_flag = isinstance(number, int | float | np.bool_ | np.number) and not np.isnan(number)
+    return bool(number) if is_flag else None
 
 
 def infer_arrival(env: AnyEnv, task: Task, info: Info | None = None) -> Arrival | None:
@@ -143,7 +151,7 @@ class SuccessJudge:
 
     def __call__(
         self, infos: Sequence[Info], rewards: Array, observe: Callable[[], Batch]
-    ) -> list[Any]:
+    ) -> list[bool | None]:
         """Return each step's success, or ``None`` where it cannot be known.
 
         Args:
@@ -164,7 +172,8 @@ class SuccessJudge:
             # Until a miss has been paid, the higher value may be the lower one shifted up.
             if self._pays_two_values and self._has_missed:
                 found = hit | (found & is_reset)
-        return [own if flag is None else flag for flag, own in zip(flags, found, strict=True)]
+        pairs = zip(flags, found.tolist(), strict=True)
+        return [own if flag is None else flag for flag, own in pairs]
 
     def _infer(self, info: Info) -> Arrival | None:
         if not self._is_inferred:

@@ -82,7 +82,13 @@ def _checked(env: object) -> gym.Env:
 
 
 class SteppedInTurn(DummyVecEnv):
-    """A ``DummyVecEnv`` with float64 rewards, whose envs may reuse their arrays and infos."""
+    """A ``DummyVecEnv`` with float64 rewards, whose envs may reuse their arrays and infos.
+
+    Attributes:
+        restarts: Whether an env is reset as soon as its episode ends.
+    """
+
+    restarts = True
 
     def __init__(self, envs: Sequence[gym.Env]) -> None:
         space = envs[0].observation_space
@@ -104,6 +110,7 @@ class SteppedInTurn(DummyVecEnv):
             infos[row]["TimeLimit.truncated"] = bool(truncated and not terminated)
             if dones[row]:
                 infos[row]["terminal_observation"] = deepcopy(observation)
+            if dones[row] and self.restarts:
                 observation, info = env.reset()
                 self.reset_infos[row] = _copied(info)
             self._save_obs(row, observation)

@@ -13,16 +13,15 @@ from gymnasium.vector import VectorEnv
 
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.profiles import TaskProfile, profile_for
-from latent_agents.interop.access import AnyEnv, attribute, call, env_spec, make_env
+from latent_agents.interop.access import AnyEnv, attribute, call, env_spec, make_env, time_limit_of
 from latent_agents.interop.arguments import (
     EPISODE_RULES,
-    FRAME_SIZE,
-    RENDERING,
     creator_of,
     decode,
     default_arguments,
-    encode,
     is_inert,
+    recorded_arguments,
+    recorded_wrappers,
     spelled,
 )
 from latent_agents.interop.sealed import peek
@@ -47,6 +46,7 @@ class Task:
     Attributes:
         arguments: Those of ``gym.make``, as ``arguments.encode`` gives them.
         unsaved_arguments: The names of others, whose values are unknown. ``"*"`` is any name.
+        wrappers: The names of the user's wrappers around it, which no file can put back.
         transfer: Whether the user means to run models of other tasks here. It is not saved.
         is_live: Whether it describes an env that is at hand. That is not saved either.
     """
@@ -58,6 +58,7 @@ class Task:
     maze: Maze | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
     unsaved_arguments: tuple[str, ...] = ()
+    wrappers: tuple[str, ...] = field(default=(), compare=False)
     transfer: bool = field(default=False, compare=False)
     is_live: bool = field(default=False, compare=False)
 
@@ -72,14 +73,15 @@ class Task:
         is_vector = isinstance(env, VectorEnv)
         has_layout = hasattr(maze, "maze_map") and hasattr(maze, "maze_size_scaling")
         is_mujoco = all(call(env, "has_wrapper_attr", name) for name in ("model", "data"))
-        left_out = RENDERING | FRAME_SIZE if is_mujoco else RENDERING
+        wrappers = [each.entry_point for each in spec.additional_wrappers] if spec else []
         return cls(
             getattr(env, "single_observation_space" if is_vector else "observation_space"),
             getattr(env, "single_action_space" if is_vector else "action_space"),
             spec.id if spec else None,
-            attribute(env, "_max_episode_steps"),
+            time_limit_of(env),
             Maze.from_map(maze.maze_map, maze.maze_size_scaling) if has_layout else None,
-            {k: encode(v) for k, v in spec.kwargs.items() if k not in left_out} if spec else {},
+            recorded_arguments(spec.kwargs if spec else {}, is_mujoco),
+            wrappers=recorded_wrappers(wrappers),
             transfer=bool(attribute(env, "allows_transfer")),
             is_live=True,
         )
@@ -139,7 +141,7 @@ class Task:
 
     def check_matches(self, other: "Task", what: str) -> None:
         """Raise unless ``what``, made for this task, can run on ``other``; warn of another id."""
-        self._check_spaces(other, what)
+        self.check_spaces(other, what)
         if other.transfer:
             return
         if self.maze and other.maze and self.maze != other.maze:
@@ -167,6 +169,11 @@ class Task:
                 raise ValueError(
                     f"{what} was made for {self.name} with time limit {self.time_limit}, not for "
                     f"{other.name} with {other.time_limit}. Use that env. {_IF_MEANT}"
+                )
+            if missing := [name for name in self.wrappers if name not in other.wrappers]:
+                raise ValueError(
+                    f"{what} was made for {self.name} under {', '.join(missing)}, which this env "
+                    f"lacks. Make it in Python with the same wrappers. {_IF_MEANT}"
                 )
             self._check_arguments(other, what, frozenset())
         self.check_matches(other, what)
@@ -208,6 +215,7 @@ class Task:
             "env_id": self.env_id,
             "arguments": self.arguments,
             "unsaved_arguments": self.unsaved_arguments,
+            "wrappers": self.wrappers,
             "time_limit": self.time_limit and int(self.time_limit),
             "maze": self.maze and {"rows": self.maze.rows, "cell_size": self.maze.cell_size},
             "observation_space": space_to_json(self.observation_space),
@@ -226,24 +234,29 @@ class Task:
             maze and Maze(tuple(maze["rows"]), maze["cell_size"]),
             dict(values["arguments"]),
             tuple(values["unsaved_arguments"]),
+            tuple(values.get("wrappers", ())),
         )
 
     @property
-    def _is_from_arrays(self) -> bool:
+    def is_from_arrays(self) -> bool:
         """Whether the actions' bounds are only those that some data showed."""
         return not (self.is_live or self.env_id or self.time_limit)
 
-    def _check_spaces(self, other: "Task", what: str) -> None:
+    def check_spaces(self, other: "Task", what: str) -> None:
+        """Raise unless ``what`` can read the observations of ``other`` and give its actions."""
+        fix = "Use that env, or train on this one."
+        if self.has_goals and not other.has_goals:
+            fix = "Act in agent.wrap(env), and make a goal env of a flat one with AsGoalEnv first."
         for key, shape in self.shapes.items():
             found = other.shapes.get(key)
-            is_one_number = self._is_from_arrays and (shape, found) == ((1,), ())
+            is_one_number = self.is_from_arrays and (shape, found) == ((1,), ())
             if key not in other.shapes or not (found == shape or is_one_number):
                 raise ValueError(
                     f"{what} was made for other spaces: {key} has shape {shape} in {self.name} "
-                    f"but {found} in {other.name}. Use that env, or train on this one."
+                    f"but {found} in {other.name}. {fix}"
                 )
         if not self._acts_like(other):
-            fix = _IF_FROM_ARRAYS if self._is_from_arrays else "Use that env, or train on this one."
+            fix = _IF_FROM_ARRAYS if self.is_from_arrays else fix
             raise ValueError(
                 f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
                 f"{other.name} takes {other.action_space}. {fix}"
@@ -255,7 +268,7 @@ class Task:
         ours, theirs = (bounds_of(task.action_space) for task in (self, other))
         fits = np.isclose(ours, theirs, rtol=1e-5, atol=0)
         is_inside = np.array([ours[0] > theirs[0], ours[1] < theirs[1]])
-        return bool((fits | np.where(is_inside, self._is_from_arrays, other._is_from_arrays)).all())
+        return bool((fits | np.where(is_inside, self.is_from_arrays, other.is_from_arrays)).all())
 
     def _check_arguments(self, other: "Task", what: str, ignored: frozenset[str]) -> None:
         names = (self.arguments.keys() | other.arguments.keys()) - ignored

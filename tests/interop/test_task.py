@@ -185,3 +185,22 @@ def test_a_mirrored_evaluation_maze_is_turned_back_to_the_recorded_walls(tmp_pat
     assert task.maze == Task.of(task.make()).maze == Task.of(recorded).maze
     start = task.make().reset(seed=0)[0]["achieved_goal"]
     assert task.maze.cell_at(start).tolist() == [1, 1]
+
+
+def test_the_shortest_time_limit_is_the_tasks():
+    limits = [Task.of(gym.wrappers.TimeLimit(gym.make(ID), n)).time_limit for n in (5, 50)]
+    assert limits == [5, 9]
+
+
+def test_a_run_resumes_only_under_the_wrappers_that_changed_its_task():
+    watched = gym.wrappers.RecordEpisodeStatistics(gym.make(ID))
+    saved = stored(Task.of(gym.wrappers.ClipReward(watched, 0, 1)))
+    assert saved.wrappers == ("ClipReward",)
+    saved.check_same(Task.of(gym.wrappers.ClipReward(gym.make(ID), 0, 1)), "It")
+    with pytest.raises(ValueError, match="under ClipReward"):
+        saved.check_same(cart(), "It")
+
+
+def test_a_vector_env_without_single_envs_is_refused_with_its_fix():
+    with pytest.raises(TypeError, match='vectorization_mode="sync"'):
+        Task.of(gym.make_vec("CartPole-v1", 2))
