@@ -179,6 +179,13 @@ def test_a_model_of_flat_arrays_runs_in_a_goal_env_as_it_is(run):
     assert run(f"evaluate {model} --env {UMAZE} --episodes 1")["episodes"][0]["length"] == 300
 
 
+def test_a_model_of_a_wrapped_env_is_not_run_on_the_bare_one_unasked(run):
+    env = gym.wrappers.TransformReward(gym.make("Pendulum-v1", 5), lambda reward: reward + 100)
+    la.DecisionTransformer(la.collect("tests/paid-v0", env, lambda _: [0.0], 10)).save("model")
+    assert "under TransformReward" in run("evaluate model", fails=True)
+    assert run("evaluate model --env Pendulum-v1 --episodes 1")["mean_return"] < 0
+
+
 def files_in(folder):
     return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
 
@@ -261,6 +268,8 @@ def test_a_folder_with_only_a_checkpoint_resumes_in_its_own_env(run, again):
         ("train cql", "Name the dataset"),
         (f"train l3p {UMAZE} --env-kwargs dense", "takes a JSON object"),
         ("train l3p Pendulum-v1 --achieved 0 1", "give --radius"),
+        ("train l3p Pendulum-v1 --achieved 0 --radius 1", "info has no 'goal'"),
+        ("train dt mine/play", "no data is at that path"),
         ("fit --dataset mine/maze.txt --achieved x y", "Expected indices"),
         (f"evaluate math:nothing --env {UMAZE}", "Cannot find math:nothing"),
         (f"evaluate {SHIPPED} --normalize none", "goes with an SB3 zip"),

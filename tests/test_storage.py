@@ -80,7 +80,10 @@ def test_missing_foreign_and_newer_files_are_explained(path):
         ("clap/maze2d-umaze", "bridge", lambda s: s.arrays.pop("anchors")),
     ],
 )
-def test_wrong_shapes_and_absurd_sizes_are_refused_without_allocating(path, name, section, spoil):
+def test_wrong_shapes_and_absurd_sizes_are_refused_without_allocating(
+    path, name, section, spoil, monkeypatch
+):
+    monkeypatch.setattr("latent_agents.storage.model_file._as_stored", lambda array, *_: array)
     file = ModelFile.read(name)
     spoil(file.sections[section])
     file.write(path)
@@ -168,3 +171,8 @@ for arguments in (["--help"], ["train", "clap", "--help"]):
 print(sorted({"torch", "matplotlib", "moviepy", "minari"} & sys.modules.keys()))
 """
     assert python(code) == "[]\n"
+
+
+def test_a_folder_is_named_as_no_place_for_a_model(shipped, tmp_path):
+    with pytest.raises(IsADirectoryError, match="Name a file in it"):
+        shipped.save(tmp_path)

@@ -85,7 +85,10 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         """Reset the env and note its goal, or draw one."""
         flat, info = self.env.reset(seed=seed, options=options)
         if isinstance(self._desired, str) and self._desired not in info:
-            raise KeyError(f"reset's info has no {self._desired!r}, only {sorted(info)}.")
+            raise ValueError(
+                f"reset's info has no {self._desired!r}, only {sorted(info)}. Say where the goal "
+                "is: under another key, at some indices of the observation, or at a fixed point."
+            )
         if callable(self._desired):
             if seed is not None:  # Another stream than the env's, or goals would follow starts.
                 self._rng = np.random.default_rng([seed, 1])
@@ -119,7 +122,7 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         if self._sets_goals:  # A flag of the env's would speak of another goal.
             info = info | {"is_success": bool(self.compute_reward(achieved, self._goal, info))}
         elif not isinstance(self._desired, str):
-            self._goal = flat[self._in_vector]
+            self._goal = flat[self._in_vector].astype(self._dtype, copy=False)
         elif self._desired in info:
             goal = np.asarray(info[self._desired])
             goal = goal[self._achieved] if goal.shape == flat.shape else goal

@@ -10,6 +10,7 @@ from latent_agents.arrays import Array
 from latent_agents.data.episodes import Episodes
 
 _LOOSE = 50  # Bounds this many times as wide as the data's actions say nothing of their size.
+_SLACK = 0.1  # The share of their range by which further data's actions may overshoot.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,11 @@ class ActionCode:
     def size(self) -> int:
         """The outputs that a network needs: one for each number or choice."""
         return spaces.flatdim(self.space)
+
+    def covers(self, other: "ActionCode") -> bool:
+        """Whether this code can give the other's actions, near enough."""
+        slack = 0 if self.is_discrete else _SLACK * (self.high - self.low)
+        return bool(((other.low >= self.low - slack) & (other.high <= self.high + slack)).all())
 
     def encode(self, actions: Array) -> Array:
         """Map ``(n, action_size)`` actions to scaled ones, or to ``n`` indices."""

@@ -66,7 +66,7 @@ class OfflineAgent(ABC):
             preset = self.preset_for(episodes)
         config = choose(self.presets, preset, settings)
         if verbose:
-            print(f"Task profile: {episodes.task.profile.name}; recipe: {preset}")
+            print(f"Task profile: {episodes.task.profile.name}; preset: {preset}")
         self._set_up(episodes.task, config, device, seed)
         self._code, self.achieved = ActionCode.of(episodes), episodes.achieved
         self.tensorboard_log, self.verbose = tensorboard_log, verbose
@@ -165,6 +165,11 @@ class OfflineAgent(ABC):
                 f"{episodes.achieved}. Leave achieved= out, and they get the model's."
             )
         self.task.check_matches(episodes.task, "This model")
+        if self.task.is_from_arrays and not self._code.covers(ActionCode.of(episodes)):
+            raise ValueError(
+                f"This model acts within {self.action_space}, as its first data did, and these "
+                "data go beyond that. Train a new model on Episodes that have their env=."
+            )
         return episodes
 
     def _matching(self, env: AnyEnv) -> AnyEnv:

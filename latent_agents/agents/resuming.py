@@ -9,14 +9,14 @@ import numpy as np
 
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.task import Task
-from latent_agents.storage import ModelFile, PathLike, checksum, refusing_damage
+from latent_agents.storage import ModelFile, PathLike, checksum, refusing_damage, to_json
 
 ConfigT = TypeVar("ConfigT")
 
 
 def plain_settings(config: Any) -> dict[str, Any]:
     """Return a config as it reads back from JSON."""
-    return json.loads(json.dumps(asdict(config), default=np.generic.item))
+    return json.loads(to_json(asdict(config)))
 
 
 def given_settings(config: Any, default: Any) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """One job in a process of its own, so that no crash takes another with it."""
 
-import json
 import os
 import platform
 import re
@@ -14,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from latent_agents.bench.suite import Suite
-from latent_agents.storage import atomic_path
+from latent_agents.storage import atomic_path, to_json
 
 LOG, RECORD = "log.txt", "result.json"
 _PACKAGES = (
@@ -80,7 +79,7 @@ def _main(suite: str, tag: str, folder: str) -> None:
     record = {"job": job.description, "versions": versions, "processor": _processor()}
     record["result"] = dict(job.run(Path(folder)))
     with atomic_path(Path(folder, RECORD)) as draft:
-        draft.write_text(json.dumps(record, default=lambda array: array.tolist()))
+        draft.write_text(to_json(record))
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def fit(
     dataset: str | None = None,
     out: Path = Path("planner.safetensors"),
     overwrite: bool = False,
-    steps: int = 276_000,
+    steps: int = 300_000,
     reachability: Literal["rollouts", "critic"] = "rollouts",
     seed: int = 0,
     json: bool = False,

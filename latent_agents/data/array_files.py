@@ -46,6 +46,9 @@ def read_arrays(path: Path) -> dict[str, Any]:
     # OGBench's terminals mark every episode's last row, and D4RL's only those that end for good.
     is_ogbench = marks == {"terminals"} and not (is_hdf5 or "rewards" in found)
     terminations = None if is_ogbench else flags.get("terminations", flags.get("terminals"))
+    time_outs = flags.get("timeouts", flags.get("truncations"))
+    if terminations is None and "dones" in flags and time_outs is not None:
+        terminations = flags["dones"] & ~time_outs
     return found | {"ends": ends, "terminations": terminations}
 
 

@@ -130,12 +130,12 @@ class Episodes:
         return episodes._without_stale_goals()._described(achieved, env)
 
     @classmethod
-    def join(cls, episodes: Iterable[Any], task: Task) -> Self:
+    def join(cls, episodes: Iterable[minari.EpisodeData], task: Task) -> Self:
         """Check and join records that are shaped like Minari's ``EpisodeData``."""
         sizes = row_sizes(task)
         tables, terminated = [], []
         for episode in episodes:
-            tables.append(_checked(episode, sizes))
+            tables.append(rows.episode_tables(episode, sizes))
             terminated.append(np.any(episode.terminations))
         if not tables:
             raise ValueError("The dataset has no episodes. If it was filtered, keep at least one.")
@@ -215,6 +215,7 @@ class Episodes:
         if not (
             chosen.dtype.kind in "iu"
             and chosen.ndim == 1
+            and chosen.size
             and -size <= chosen.min() <= chosen.max() < size
             and len(np.unique(chosen % size)) == len(chosen)
         ):
@@ -240,30 +241,3 @@ class Episodes:
 
 
 DatasetSource: TypeAlias = str | os.PathLike[str] | minari.MinariDataset | Episodes
-
-
-def _checked(episode: Any, sizes: Mapping[str, int]) -> Batch:
-    """Return an episode's arrays as tables with one row more than it has steps."""
-    seen = episode.observations
-    given = dict(seen if isinstance(seen, Mapping) else {"observation": seen})
-    given |= {"actions": episode.actions, "rewards": episode.rewards}
-    steps, tables = len(episode.actions), {}
-    fix = "Repair it, or leave it out with filter_episodes."
-    if steps == 0:
-        raise ValueError(f"Episode {episode.id} is empty. {fix}")
-    for key, size in sizes.items():
-        values = np.asarray(given.get(key, ()))
-        count = steps if key in ("actions", "rewards") else steps + 1
-        if len(values) != count or values.size != count * size:
-            raise ValueError(
-                f"Episode {episode.id} is misaligned: with {steps} actions, {key} needs {count} "
-                f"rows of {size}, but has shape {values.shape}. {fix}"
-            )
-        if not np.isfinite(values).all():
-            row = np.argwhere(~np.isfinite(values))[0, 0]
-            raise ValueError(
-                f"Episode {episode.id} has non-finite values in {key}, row {row}. {fix}"
-            )
-        tables[key] = np.zeros((steps + 1, size), values.dtype)
-        tables[key][:count] = values.reshape(count, size)
-    return tables

@@ -35,7 +35,7 @@ def open_dataset(dataset_id: str) -> minari.MinariDataset:
     """
     folder = Path(dataset_id, "data").expanduser()
     if not (folder / METADATA_FILE_NAME).is_file():
-        folder = _folder_of(dataset_id) / "data"
+        folder = _folder_of(dataset_id, ", and no data is at that path") / "data"
     if not folder.exists():
         try:
             minari.download_dataset(dataset_id)
@@ -198,11 +198,11 @@ def _require_storable(space: spaces.Space[object]) -> None:
         raise ValueError(f"Minari needs keys that are names without a slash, not {list(keys)}.")
 
 
-def _folder_of(dataset_id: str) -> Path:
+def _folder_of(dataset_id: str, also: str = "") -> Path:
     match = DATASET_ID_RE.fullmatch(dataset_id)
     if not match or match["version"] is None:
         raise ValueError(
-            f"{dataset_id!r} is not a Minari id. One looks like local/maze-v0: a namespace of two "
-            "letters or more, a name and a version."
+            f"{dataset_id!r} is not a Minari id{also}. An id looks like local/maze-v0: a namespace "
+            "of two letters or more, a name and a version."
         )
     return get_dataset_path(dataset_id)

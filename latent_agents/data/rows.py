@@ -1,8 +1,9 @@
-"""Checking arrays that are flat over time, and adding a row for each final observation."""
+"""Checking recorded arrays, and adding a row for each final observation."""
 
 from collections.abc import Mapping
 
 import numpy as np
+from minari import EpisodeData
 from numpy.typing import ArrayLike
 
 from latent_agents.arrays import Array, Batch
@@ -77,3 +78,30 @@ def with_last_rows(table: Array, ends: Array, last: Array | int) -> Array:
     item = np.dtype((np.void, table.shape[1] * table.itemsize))
     old, new = (np.ascontiguousarray(part, table.dtype).view(item)[:, 0] for part in (table, rows))
     return np.insert(old, ends + 1, new).view(table.dtype).reshape(-1, table.shape[1])
+
+
+def episode_tables(episode: EpisodeData, sizes: Mapping[str, int]) -> Batch:
+    """Return an episode's arrays as tables with one row more than it has steps."""
+    seen = episode.observations
+    given = dict(seen if isinstance(seen, Mapping) else {"observation": seen})
+    given |= {"actions": episode.actions, "rewards": episode.rewards}
+    steps, tables = len(episode.actions), {}
+    fix = "Repair it, or leave it out with filter_episodes."
+    if steps == 0:
+        raise ValueError(f"Episode {episode.id} is empty. {fix}")
+    for key, size in sizes.items():
+        values = np.asarray(given.get(key, ()))
+        count = steps if key in ("actions", "rewards") else steps + 1
+        if len(values) != count or values.size != count * size:
+            raise ValueError(
+                f"Episode {episode.id} is misaligned: with {steps} actions, {key} needs {count} "
+                f"rows of {size}, but has shape {values.shape}. {fix}"
+            )
+        if not np.isfinite(values).all():
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise ValueError(
+                f"Episode {episode.id} has non-finite values in {key}, row {row}. {fix}"
+            )
+        tables[key] = np.zeros((steps + 1, size), values.dtype)
+        tables[key][:count] = values.reshape(count, size)
+    return tables

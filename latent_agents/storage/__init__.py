@@ -14,6 +14,7 @@ from latent_agents.storage.model_file import (
     Section,
     checksum,
     refusing_damage,
+    to_json,
 )
 from latent_agents.storage.names import SHIPPED_FOLDER, locate, shipped_models
 
@@ -35,4 +36,5 @@ __all__ = [
     "refusing_damage",
     "require_writable",
     "shipped_models",
+    "to_json",
 ]

@@ -24,6 +24,8 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a draft path, which replaces ``path`` if the block succeeds."""
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file in it.")
     with drafting(Path(path)) as draft:
         yield draft
         with draft.open("rb+") as file:

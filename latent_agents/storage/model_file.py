@@ -56,9 +56,7 @@ class ModelFile:
             for key, array in section.arrays.items()
         }
         settings = {name: section.settings for name, section in self.sections.items()}
-        content = json.dumps(
-            {"kind": self.kind, "task": self.task, "sections": settings}, default=np.generic.item
-        )
+        content = to_json({"kind": self.kind, "task": self.task, "sections": settings})
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "latent_agents": content,
@@ -161,6 +159,11 @@ def _check_version(path: Path, metadata: Mapping[str, str]) -> None:
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade latent-agents."
         )
+
+
+def to_json(values: object) -> str:
+    """Return values as JSON, with NumPy's numbers and arrays as plain ones."""
+    return json.dumps(values, default=lambda value: value.tolist())
 
 
 def checksum(content: str, arrays: Mapping[str, Array]) -> str:

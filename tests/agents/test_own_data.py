@@ -108,6 +108,27 @@ def test_further_data_gets_the_models_goal_coordinates_and_no_others(tmp_path):
         la.load(tmp_path / "model", dataset=la.Episodes.load(flat, [1]))
 
 
+def test_better_further_data_raises_the_return_that_is_asked_for(tmp_path):
+    poor, good = (la.Episodes.from_arrays(np.eye(2), [0.0, 1.0], [0, 1], [r, r]) for r in (1, 5))
+    la.DecisionTransformer(poor, **TINY).learn(1).save(tmp_path / "model")
+    model = la.load(tmp_path / "model", dataset=good).learn(1)
+    assert model.target_return == model.decoder.return_range[1] == 10
+
+
+@pytest.mark.parametrize(("first", "further"), [([0, 1], [0, 2]), ([0.0, 1.0], [-1.0, 1.0])])
+def test_further_actions_that_the_model_cannot_give_are_refused(tmp_path, first, further):
+    first, further = (la.Episodes.from_arrays(np.eye(2), each, [0, 1]) for each in (first, further))
+    la.DecisionTransformer(first, **TINY).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="go beyond"):
+        la.load(tmp_path / "model", dataset=further)
+
+
+def test_settings_may_be_numpy_arrays(tmp_path):
+    data = la.Episodes.from_arrays(np.eye(2), [0.0, 1.0], [0, 1], [1, 1])
+    la.CQL(data, net_arch=np.array([4, 4])).save(tmp_path / "model")
+    assert la.load(tmp_path / "model").config.net_arch == (4, 4)
+
+
 def test_a_resumed_run_may_stop_compiling(tmp_path):
     data = la.Episodes.from_arrays(np.eye(2), [0.0, 1.0], [0, 1])
     for choice in ("auto", False):

@@ -163,3 +163,9 @@ def test_reading_takes_about_twice_the_arrays_size(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * (seen.nbytes + acted.nbytes)
+
+
+def test_dones_that_are_no_time_outs_end_for_good(tmp_path):
+    arrays = {"observations": SEEN, "actions": ACTED, "dones": ENDS, "timeouts": [0, 0, 0, 0, 1]}
+    data = la.Episodes.load(save(tmp_path / "data.npz", **arrays))
+    assert data.terminated.tolist() == [True, False]

@@ -89,7 +89,7 @@ class DecisionTransformer(OfflineAgent):
         return self.decoder.next_action(*arrays)
 
     def _initialize(self, episodes: Episodes) -> None:
-        self.target_return = float(episodes.returns_to_go()[episodes.starts].max())
+        self.target_return = _best_return(episodes)
         self.decoder = self._build_decoder().to(self.device).eval()
 
     def _train(self, episodes: Episodes, updates: int | None) -> None:
@@ -100,6 +100,10 @@ class DecisionTransformer(OfflineAgent):
         with seeded_torch(self._rng, self.device):  # For dropout and new networks.
             if self.num_timesteps == 0:  # Else it has learned in some units already.
                 self._measure(steps)
+            elif (best := _best_return(episodes)) > self.target_return:
+                self.target_return = best
+                if self.decoder.return_range.any():  # Else it is not shown returns.
+                    self.decoder.measure_returns(steps.returns, steps.times)
             self._run_stages(episodes, steps, updates)
 
     def _build_decoder(self) -> Decoder:
@@ -156,3 +160,7 @@ class DecisionTransformer(OfflineAgent):
         self.target_return = float(policy.settings["target_return"])
         self._held_out = policy.settings["held_out"]
         self.decoder = from_arrays(self._build_decoder, policy.arrays).to(self.device).eval()
+
+
+def _best_return(episodes: Episodes) -> float:
+    return float(episodes.returns_to_go()[episodes.starts].max())
