@@ -10,7 +10,7 @@ from gymnasium_robotics.envs.adroit_hand.adroit_hammer import AdroitHandHammerEn
 from gymnasium_robotics.envs.adroit_hand.adroit_pen import AdroitHandPenEnv
 from gymnasium_robotics.envs.adroit_hand.adroit_relocate import AdroitHandRelocateEnv
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info, Options
 
 _PEN_DROPPED_BELOW = 0.075
 _DOOR_OPEN = (1.57, 1.8)  # The hinge and the latch at their stops.
@@ -43,13 +43,13 @@ class GoalTask:
         self.observation_space: spaces.Space = self.goal_space(self.observation_space)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Batch, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Start an episode as the stock task does."""
         flat, _ = super().reset(seed=seed, options=options)  # type: ignore[misc]
         return self.observe(flat, self), {"success": False}
 
-    def step(self, action: Array) -> tuple[Batch, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[Batch, float, bool, bool, Info]:
         """Move the hand, and pay D4RL's dense reward."""
         flat, reward, _, _, info = super().step(action)  # type: ignore[misc]
         reward = self.d4rl_reward(flat, reward)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Observation, State, as_parts
 from latent_agents.envs.maze import Cell, Maze
 
 _MOVES = ((0, 1), (0, -1), (-1, 0), (1, 0))
@@ -22,13 +22,14 @@ class StraightController:
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
+        observation: Observation,
+        state: State = None,
+        episode_start: Array | None = None,
         deterministic: bool = True,
     ) -> tuple[Array, None]:
         """Return actions, as SB3's agents do."""
-        return steer(observation, observation["desired_goal"]).clip(-1, 1).astype(np.float32), None
+        seen = as_parts(observation)
+        return steer(seen, seen["desired_goal"]).clip(-1, 1).astype(np.float32), None
 
 
 class WaypointController:
@@ -51,13 +52,14 @@ class WaypointController:
 
     def predict(
         self,
-        observation: Any,
+        observation: Observation,
         state: Any = None,
-        episode_start: Any = None,
+        episode_start: Array | None = None,
         deterministic: bool = True,
     ) -> tuple[Array, Any]:
         """Return actions for a batch of observations, and the routes being followed."""
-        positions, goals = observation["achieved_goal"], observation["desired_goal"]
+        seen = as_parts(observation)
+        positions, goals = seen["achieved_goal"], seen["desired_goal"]
         state = state or (goals * np.nan, goals.copy(), {})
         known_goals, targets, routes = state
         fresh = (goals != known_goals).any(axis=1) | (
@@ -69,7 +71,7 @@ class WaypointController:
                 routes[row] = self._waypoints(positions[row], goals[row])
             if routes[row]:
                 targets[row] = routes[row].pop()
-        actions = steer(observation, targets) + self._rng.normal(0, self._noise, targets.shape)
+        actions = steer(seen, targets) + self._rng.normal(0, self._noise, targets.shape)
         return actions.clip(-1, 1).astype(np.float32), (goals.copy(), targets, routes)
 
     def path(self, start: Cell, goal: Cell) -> list[Cell]:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium_robotics.envs.fetch.pick_and_place import MujocoFetchPickAndPlaceEnv
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info, Options
 
 BOX_CENTRE = np.array([1.25, 0.53, 0.405])  # Of its floor.
 
@@ -35,13 +35,13 @@ class FetchBoxEnv(MujocoFetchPickAndPlaceEnv):
         EzPickle.__init__(self, in_box_share, **kwargs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Batch, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Place the cube and draw a goal."""
         self._in_box = (options or {}).get("in_box")
         return super().reset(seed=seed)
 
-    def _env_setup(self, initial_qpos: dict[str, Any]) -> None:
+    def _env_setup(self, initial_qpos: dict[str, object]) -> None:
         scene = mujoco.MjSpec.from_file(self.fullpath)
         table = scene.body("table0")
         table.pos, table.geoms[0].size = (1.35, 0.75, 0.2), (0.35, 0.55, 0.2)

@@ -8,8 +8,8 @@ from gymnasium.utils import EzPickle
 from gymnasium_robotics.envs.maze.maps import LARGE_MAZE
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
-from latent_agents.arrays import Array, Batch
-from latent_agents.envs.maze import Cell, Maze
+from latent_agents.arrays import Array, Batch, Info, Options
+from latent_agents.envs.maze import Cell, Maze, MazeMap
 from latent_agents.envs.scene_files import remove_scene_file
 
 _BALL_RADIUS = 0.1
@@ -27,7 +27,7 @@ class GatedMazeEnv(PointMazeEnv):
         blocked_cell: The cell that is solid now, for drawing.
     """
 
-    def __init__(self, maze_map: list[list[Any]] = LARGE_MAZE, **kwargs: Any) -> None:
+    def __init__(self, maze_map: MazeMap = LARGE_MAZE, **kwargs: Any) -> None:
         super().__init__(maze_map, **kwargs)
         EzPickle.__init__(self, maze_map, **kwargs)
         self._layout = Maze.from_map(maze_map)
@@ -53,8 +53,8 @@ class GatedMazeEnv(PointMazeEnv):
         self._gate_colour = self.model.geom_rgba[self.model.body("gate").geomadr[0]]
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Batch, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Open the gate and start an episode."""
         cell, step = (options or {}).get("block_cell"), (options or {}).get("block_step", 0)
         cell = None if cell is None else (int(cell[0]), int(cell[1]))
@@ -68,7 +68,7 @@ class GatedMazeEnv(PointMazeEnv):
         self._close_if_due()
         return result
 
-    def step(self, action: Array) -> tuple[Batch, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[Batch, float, bool, bool, Info]:
         """Move the ball, then close the gate if its time has come."""
         result = super().step(action)
         self._steps_left -= 1

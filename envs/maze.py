@@ -1,8 +1,9 @@
 """Maze layouts, for drawing, evaluation and data generation. Planners never read them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
@@ -10,6 +11,7 @@ from scipy.sparse.csgraph import shortest_path
 from latent_agents.arrays import Array
 
 Cell = tuple[int, int]
+MazeMap = Sequence[Sequence[int | str]]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Maze:
     cell_size: float = 1.0
 
     @classmethod
-    def from_map(cls, maze_map: list[list[Any]], cell_size: float = 1.0) -> Self:
+    def from_map(cls, maze_map: MazeMap, cell_size: float = 1.0) -> Self:
         """Read Gymnasium-Robotics' ``maze_map``, in which everything but 1 is free."""
         rows = ("".join("#" if cell == 1 else "." for cell in row) for row in maze_map)
         return cls(tuple(rows), float(cell_size))
@@ -59,7 +61,7 @@ class Maze:
         cells = np.array(self.free_cells)
         return shortest_path(np.abs(cells[:, None] - cells).sum(axis=-1) == 1, unweighted=True)
 
-    def to_map(self) -> list[list[int]]:
+    def to_map(self) -> MazeMap:
         """Return the ``maze_map`` argument of a Gymnasium-Robotics maze."""
         return self.walls.astype(int).tolist()
 

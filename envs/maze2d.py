@@ -7,7 +7,7 @@ from gymnasium.utils import EzPickle
 from gymnasium_robotics.envs.maze import maps
 from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info, Options
 from latent_agents.envs.maze import Cell, Maze
 from latent_agents.envs.scene_files import remove_scene_file
 
@@ -35,8 +35,8 @@ class Maze2DEnv(PointMazeEnv):
         EzPickle.__init__(self, size, render_mode, **kwargs)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Batch, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Start an episode by D4RL's rules."""
         super().reset(seed=seed)
         options, free = options or {}, self._layout.free_cells
@@ -49,7 +49,7 @@ class Maze2DEnv(PointMazeEnv):
         observation = self._get_obs(np.concatenate([position, velocity]))
         return observation, {"success": bool(self.compute_reward(position, self.goal, {}))}
 
-    def step(self, action: Array) -> tuple[Batch, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[Batch, float, bool, bool, Info]:
         """Move the ball. Nothing ends an episode but the time limit."""
         observation, reward, terminated, truncated, _ = super().step(action)
         return observation, reward, terminated, truncated, {"success": bool(reward)}

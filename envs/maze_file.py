@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from latent_agents.envs.maze import Maze
+from latent_agents.arrays import Options
+from latent_agents.envs.maze import Maze, MazeMap
 
 MAX_SIDE = 41
 
@@ -26,7 +26,7 @@ class MarkedMaze(Maze):
 
     cells: tuple[tuple[int | str, ...], ...] = ()
 
-    def to_map(self) -> list[list[Any]]:
+    def to_map(self) -> MazeMap:
         """Return the ``maze_map`` argument of a Gymnasium-Robotics maze, with the marks."""
         return [list(row) for row in self.cells]
 
@@ -55,12 +55,12 @@ def read_maze(path: Path) -> MarkedMaze:
     # Gymnasium-Robotics would look for ever for a start apart from the goal, or find none.
     if (free.count("c") == 1 and "r" not in free) or set(free) in ({"r"}, {"g"}):
         raise ValueError(f"{path} needs a start (r) and a goal (g) in different cells.")
-    maze = MarkedMaze(Maze.from_map([list(row) for row in rows]).rows, cells=tuple(rows))
+    maze = MarkedMaze(Maze.from_map(rows).rows, cells=tuple(rows))
     _require_closed_and_joined(maze, places)
     return maze
 
 
-def maze_arguments(maze: Maze, env_id: str = "PointMaze_Large-v3") -> dict[str, Any]:
+def maze_arguments(maze: Maze, env_id: str = "PointMaze_Large-v3") -> Options:
     """Return the ``gym.make`` arguments that put an id's body in a maze.
 
     Each move of the longest path gets as many steps as in the id's own maze, and an episode no

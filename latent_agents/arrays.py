@@ -1,4 +1,4 @@
-"""The arrays that every layer passes around."""
+"""The arrays and plain values that every layer passes around."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +10,20 @@ Array = NDArray[Any]
 
 Batch = dict[str, Array]
 """Named arrays that share their first axis, such as the observations of several envs."""
+
+Observation = Array | Batch
+
+State = tuple[Array, ...] | None
+"""What SB3's ``predict`` carries from one step to the next."""
+
+Info = dict[str, Any]
+"""What an env's ``reset`` or ``step`` returns beside the observation."""
+
+Options = dict[str, Any]
+"""The options of an env's ``reset``, or the keyword arguments of any call."""
+
+Json = dict[str, Any]
+"""Values that come from JSON, or are bound for it."""
 
 
 def as_parts(observation: Any) -> Batch:

@@ -10,11 +10,11 @@ import numpy as np
 from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info, Options
 from latent_agents.envs.profiles import D4RLRules
 from latent_agents.interop.access import EnvSource, attribute, has_wrapper
 from latent_agents.interop.agents import AgentSource, Run, as_agent
-from latent_agents.interop.arrival import Info, SuccessJudge
+from latent_agents.interop.arrival import SuccessJudge
 from latent_agents.interop.batching import SteppedInTurn, borrowed
 from latent_agents.interop.normalization import Normalized, frozen_statistics
 from latent_agents.interop.outcomes import EpisodeRecord, Evaluation, summarize
@@ -23,8 +23,6 @@ from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.storage import PathLike
 from latent_agents.wrappers.landmark_subgoal import VecLandmarkSubgoalWrapper
-
-Options = dict[str, Any]
 
 MAX_BATCH = 256
 MAX_EPISODE_STEPS = 100_000

@@ -8,7 +8,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -104,7 +104,7 @@ class Step:
 class Guide(ABC):
     """The episode state of one planner for a batch of envs."""
 
-    observation_space: spaces.Space[Any]
+    observation_space: spaces.Space
     """The space of what ``observe`` returns, for one env."""
     reached: Reached | None = None
     """A test of arrival that the user gave, for envs that report none."""
@@ -168,6 +168,6 @@ class Planner(ABC):
             )
         return cls.load(source)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         # Gymnasium deep-copies a wrapper's arguments whenever an outer spec is read.
         return self

@@ -1,13 +1,13 @@
 """Giving the stock Adroit envs the goals that models of our form of them expect."""
 
 from functools import partial
-from typing import Any, SupportsFloat
+from typing import SupportsFloat
 
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info, Options
 from latent_agents.envs.adroit import GOAL_TASKS
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.arguments import creator_of
@@ -35,14 +35,14 @@ class AdroitGoals(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         self._has_failed = False
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Batch, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Reset the env."""
         flat, info = self.env.reset(seed=seed, options=options)
         self._has_failed = False
         return self._rules.observe(flat, self.unwrapped), {"success": False} | info
 
-    def step(self, action: Array) -> tuple[Batch, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[Batch, SupportsFloat, bool, bool, Info]:
         """Step the env."""
         flat, reward, terminated, truncated, info = self.env.step(action)
         if not self.get_wrapper_attr("sparse_reward"):

@@ -1,7 +1,7 @@
 """Making a goal env of one whose observation is a flat vector."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, SupportsFloat
+from typing import SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info, Options
 from latent_agents.interop.wrapper_order import GoalAdapter
 
 GoalSampler = Callable[[np.random.Generator], ArrayLike]
@@ -80,8 +80,8 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         )
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Batch, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Reset the env and note its goal, or draw one."""
         flat, info = self.env.reset(seed=seed, options=options)
         if isinstance(self._desired, str) and self._desired not in info:
@@ -95,7 +95,7 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
             self._goal = self._checked(self._desired(self._rng), "The sampled goal")
         return self._split(flat, info)
 
-    def step(self, action: object) -> tuple[Batch, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[Batch, SupportsFloat, bool, bool, Info]:
         """Step the env."""
         flat, reward, terminated, truncated, info = self.env.step(action)
         observation, info = self._split(flat, info)
@@ -116,7 +116,7 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
             )
         return np.array(goal, self._dtype).ravel()
 
-    def _split(self, flat: Array, info: dict[str, Any]) -> tuple[Batch, dict[str, Any]]:
+    def _split(self, flat: Array, info: Info) -> tuple[Batch, Info]:
         flat = np.asarray(flat, self.env.observation_space.dtype)
         achieved = flat[self._achieved].astype(self._dtype, copy=False)
         if self._sets_goals:  # A flag of the env's would speak of another goal.

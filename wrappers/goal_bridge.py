@@ -8,6 +8,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
+from latent_agents.arrays import Options
 from latent_agents.bridge.guide import BridgeGuide, ReturnToGoGuide
 from latent_agents.bridge.planner import BridgePlanner
 from latent_agents.interop.access import AnyEnv, attribute
@@ -42,7 +43,7 @@ class GoalBridgeWrapper(GuidedWrapper, BridgeWrapper, RecordConstructorArgs):
         with_goal: WithGoal | None = None,
         **settings: Any,
     ) -> None:
-        options: dict[str, Any] = {
+        options: Options = {
             "inject": inject,
             "target_return": target_return,
             "with_goal": with_goal,

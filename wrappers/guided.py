@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from latent_agents.arrays import Array, Batch, as_parts
+from latent_agents.arrays import Array, Batch, Info, Options, as_parts
 from latent_agents.envs.scene_files import remove_scene_file
 from latent_agents.interop.access import AnyEnv, EnvSource, attribute
-from latent_agents.interop.arrival import Info, SuccessJudge, success_flags
+from latent_agents.interop.arrival import SuccessJudge, success_flags
 from latent_agents.interop.sealed import layered
 from latent_agents.interop.wrapper_order import PlanningWrapper
 from latent_agents.planning import Guide, Plan, Step
@@ -63,20 +63,20 @@ class GuidedWrapper(gym.Wrapper, PlanningWrapper):
         return [*(attribute(self.env, "plans") or []), *self._relay.guide.plans(0)]
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Reset the env and plan for its goal."""
         observation, info = self.env.reset(seed=seed, options=options)
         self._relay.guide.reset(_FIRST_ROW, [seed])
         return self._rewrite(observation, None, info)
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[Batch, SupportsFloat, bool, bool, Info]:
         """Step the env and advance the plan. The reward is the task's."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         observation, info = self._rewrite(observation, reward, info)
         return observation, reward, terminated, truncated, info
 
-    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: Any) -> Any:
+    def compute_reward(self, achieved_goal: Array, desired_goal: Array, info: object) -> Array:
         """Return the env's reward for any goals. It reads no planner state, as HER requires."""
         return self.env.get_wrapper_attr("compute_reward")(achieved_goal, desired_goal, info)
 
@@ -86,8 +86,8 @@ class GuidedWrapper(gym.Wrapper, PlanningWrapper):
         return ours or self.env.has_wrapper_attr(name)
 
     def _rewrite(
-        self, observation: object, reward: SupportsFloat | None, info: dict[str, Any]
-    ) -> tuple[Batch, dict[str, Any]]:
+        self, observation: object, reward: SupportsFloat | None, info: Info
+    ) -> tuple[Batch, Info]:
         batch = {key: np.asarray(part)[None] for key, part in as_parts(observation).items()}
         earned = np.array(0 if reward is None else reward, float, ndmin=1)
         batch, columns = self._relay(_FIRST_ROW, batch, earned, (info,), reward is None)

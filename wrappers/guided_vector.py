@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from latent_agents.arrays import Array, Batch, as_parts
+from latent_agents.arrays import Array, Batch, Info, Options, as_parts
 from latent_agents.interop.rows import last_observations, with_rows
 from latent_agents.interop.wrapper_order import PlanningWrapper
 from latent_agents.planning import Guide, Plan
@@ -82,9 +82,7 @@ class GuidedVectorEnv(VectorWrapper, PlanningWrapper):
         inner = self.env.plans(index) if isinstance(self.env, GuidedVectorEnv) else []
         return [*inner, *self._relay.guide.plans(index)]
 
-    def reset(
-        self, *, seed: Any = None, options: dict[str, Any] | None = None
-    ) -> tuple[Batch, dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: Options | None = None) -> tuple[Batch, Info]:
         """Reset every env, or those in ``options["reset_mask"]``, and plan for their goals."""
         rows = self._rows[(options or {}).get("reset_mask", slice(None))]
         returned, infos = self.env.reset(seed=seed, options=options)
@@ -97,7 +95,7 @@ class GuidedVectorEnv(VectorWrapper, PlanningWrapper):
         self._latest = first if everyone else with_rows(self._latest, _by_row(rows, first))
         return self._latest, infos
 
-    def step(self, actions: Any) -> tuple[Batch, Any, Any, Any, dict[str, Any]]:
+    def step(self, actions: object) -> tuple[Batch, Array, Array, Array, Info]:
         """Step every env and advance its plan."""
         returned, rewards, terminations, truncations, infos = self.env.step(actions)
         current, ended = as_parts(returned), np.flatnonzero(terminations | truncations)
@@ -121,7 +119,7 @@ class GuidedVectorEnv(VectorWrapper, PlanningWrapper):
         rows: Array,
         observation: Batch,
         rewards: Array,
-        infos: dict[str, Any],
+        infos: Info,
         is_reset: Array | bool = False,
     ) -> Batch:
         """Return the rewritten observations of ``rows``, and add their columns to ``infos``."""
@@ -144,7 +142,7 @@ def _by_row(rows: Array, batch: Batch) -> dict[int, Batch]:
     return {row: _rows_of(batch, index) for index, row in enumerate(rows)}
 
 
-def _spread(columns: Batch, infos: Sequence[dict[str, Any]]) -> None:
+def _spread(columns: Batch, infos: Sequence[Info]) -> None:
     for key, column in columns.items():
         for info, value in zip(infos, column.tolist() if column.ndim == 1 else column, strict=True):
             info[key] = value

@@ -1,7 +1,7 @@
 """Feeding an agent nearby landmarks in place of a distant goal."""
 
 import os
-from typing import Any, Literal, SupportsFloat
+from typing import Literal, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +9,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info, Options
 from latent_agents.interop.access import AnyEnv, attribute
 from latent_agents.interop.task import Task
 from latent_agents.interop.wrapper_order import BRIDGE_WRAPPERS, OBSERVATION_WRAPPERS, refuse_inner
@@ -46,7 +46,7 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
 
     def __init__(
         self,
-        env: gym.Env[Any, Any],
+        env: gym.Env,
         planner: LandmarkPlanner | PathLike,
         reward: Literal["task", "subgoal"] = "task",
         with_goal: WithGoal | None = None,
@@ -60,11 +60,11 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
         super().__init__(env, guide)
         self.legs_are_episodes, self._with_goal = reward == "subgoal", guide.with_goal
         self._subgoal = np.empty(0)
-        self._next_hop: tuple[Batch, dict[str, Any]] | None = None
+        self._next_hop: tuple[Batch, Info] | None = None
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[Batch, Info]:
         """Reset the env and plan for its goal, or go on to the next hop."""
         waiting, self._next_hop = self._next_hop, None
         if waiting is None or seed is not None or options:
@@ -72,7 +72,7 @@ class LandmarkSubgoalWrapper(GuidedWrapper, RecordConstructorArgs):
         self._subgoal = waiting[0]["desired_goal"].copy()
         return waiting
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[Batch, SupportsFloat, bool, bool, Info]:
         """Step the env and advance along the route."""
         observation, reward, terminated, truncated, info = super().step(action)
         if not self.legs_are_episodes:
@@ -97,7 +97,7 @@ class VectorLandmarkSubgoalWrapper(GuidedVectorEnv):
 
     def __init__(
         self,
-        env: VectorEnv[Any, Any, Any],
+        env: VectorEnv,
         planner: LandmarkPlanner | PathLike,
         with_goal: WithGoal | None = None,
     ) -> None:

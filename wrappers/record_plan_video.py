@@ -3,14 +3,14 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, SupportsFloat
+from typing import Literal, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 from PIL.Image import Image
 
-from latent_agents.arrays import Array, as_parts
+from latent_agents.arrays import Array, Info, Options, as_parts
 from latent_agents.interop.access import attribute
 from latent_agents.interop.task import Task
 from latent_agents.storage import PathLike, require_writable
@@ -22,7 +22,7 @@ from latent_agents.video.overlay import Overlay, Style
 from latent_agents.video.writer import FORMATS, VideoWriter
 
 
-class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+class RecordPlanVideo(gym.Wrapper, RecordConstructorArgs):
     """Streams one clip an episode, with a frame for the reset and for each step.
 
     A MuJoCo env needs no ``render_mode``. Put this wrapper around the planning wrappers, and
@@ -57,7 +57,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
     def __init__(
         self,
-        env: gym.Env[Any, Any],
+        env: gym.Env,
         folder: PathLike,
         episodes: int | Sequence[int] | None = None,
         size: int | Sequence[int] = 480,
@@ -114,8 +114,8 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._goal: Array | None = None
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Options | None = None
+    ) -> tuple[object, Info]:
         """Reset the env. An episode counts from its first step, so a spare reset films nothing."""
         self._finish()
         self._episode += self._stepped
@@ -126,7 +126,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._first_frame = self._draw() if filmed else None
         return observation, info
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: object) -> tuple[object, SupportsFloat, bool, bool, Info]:
         """Step the env and film it."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._note(observation, info)
@@ -153,7 +153,7 @@ class RecordPlanVideo(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
             self._camera.close()
             super().close()
 
-    def _note(self, observation: object, info: dict[str, Any]) -> None:
+    def _note(self, observation: object, info: Info) -> None:
         parts = as_parts(observation)
         if self._style.names:
             self._overlay.visit(parts["achieved_goal"])

@@ -1,7 +1,7 @@
 """The map between an env's actions and a network's outputs."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from gymnasium import spaces
@@ -23,7 +23,7 @@ class ActionCode:
         high: The action that 1 stands for, or the last choice.
     """
 
-    space: spaces.Space[Any]
+    space: spaces.Space
     low: Array
     high: Array
 

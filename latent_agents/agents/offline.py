@@ -1,6 +1,7 @@
 """What the agents that learn from a dataset share: SB3's verbs, and their model files."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
@@ -10,12 +11,14 @@ from stable_baselines3.common.utils import configure_logger, get_device
 
 from latent_agents.agents.actions import ActionCode
 from latent_agents.agents.resuming import (
+    Config,
     fingerprint,
     given_settings,
     plain_settings,
     resumed_config,
     run_in,
 )
+from latent_agents.arrays import Json
 from latent_agents.data.episodes import DatasetSource, Episodes
 from latent_agents.interop.access import AnyEnv, EnvSource
 from latent_agents.interop.sealed import layered
@@ -45,20 +48,21 @@ class OfflineAgent(ABC):
         achieved: The coordinates of a flat observation that the data named as its goal, if any.
     """
 
-    presets: ClassVar[dict[str, Any]]
+    presets: ClassVar[Mapping[str, Config]]
 
+    config: Config
     _rng: np.random.Generator
 
     def __init__(
         self,
         dataset: DatasetSource,
         *,
-        preset: Any = "auto",
+        preset: str | Config = "auto",
         tensorboard_log: str | None = None,
         verbose: int = 0,
         seed: int | None = None,
         device: torch.device | str = "auto",
-        **settings: Any,
+        **settings: object,
     ) -> None:
         check_names(self.presets, preset, settings)
         episodes = Episodes.load(dataset)
@@ -79,7 +83,7 @@ class OfflineAgent(ABC):
         """Return the name of the preset that ``"auto"`` stands for on these episodes."""
         return episodes.task.profile.offline_recipe(len(episodes.lengths))
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "logger"}
 
     def learn(
@@ -120,7 +124,10 @@ class OfflineAgent(ABC):
 
     @classmethod
     def load(
-        cls, path: PathLike, dataset: DatasetSource | None = None, device: Any = "auto"
+        cls,
+        path: PathLike,
+        dataset: DatasetSource | None = None,
+        device: torch.device | str = "auto",
     ) -> Self:
         """Read a saved or shipped model. Only further training needs ``dataset``."""
         file, model = ModelFile.read(path, kind=cls.__name__), cls.__new__(cls)
@@ -176,7 +183,9 @@ class OfflineAgent(ABC):
         self.task.check_matches(Task.of(env), "This model")
         return env
 
-    def _set_up(self, task: Task, config: Any, device: Any, seed: int | None) -> None:
+    def _set_up(
+        self, task: Task, config: Config, device: torch.device | str, seed: int | None
+    ) -> None:
         self.task, self.config, self.device, self.seed = task, config, get_device(device), seed
         require_trainable(self.device)
         self.action_space = task.action_space
@@ -201,9 +210,7 @@ class OfflineAgent(ABC):
             self.logger.record(f"{stage}/{kind}_loss", loss)
         self.logger.dump(self.num_timesteps)
 
-    def _join_run(
-        self, episodes: Episodes, updates: int | None, found: dict[str, Any]
-    ) -> dict[str, Any]:
+    def _join_run(self, episodes: Episodes, updates: int | None, found: Json) -> Json:
         """Return all that decides how ``learn`` goes from here, the likeliest to differ first.
 
         A new model takes the defaults of the run that was ``found`` in a checkpoint.
@@ -234,7 +241,7 @@ class OfflineAgent(ABC):
             "given": [*given_settings(self.config, default)],
         }
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> Json:
         return {
             "config": asdict(self.config),
             "seed": None if self.seed is None else int(self.seed),

@@ -3,29 +3,31 @@
 import json
 from dataclasses import asdict, is_dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 import numpy as np
 
+from latent_agents.agents.cql.config import CQLConfig
+from latent_agents.agents.decision_transformer.config import TransformerConfig
+from latent_agents.arrays import Json, Options
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile, PathLike, checksum, refusing_damage, to_json
 
-ConfigT = TypeVar("ConfigT")
+Config = TransformerConfig | CQLConfig
 
 
-def plain_settings(config: Any) -> dict[str, Any]:
+def plain_settings(config: Config) -> Json:
     """Return a config as it reads back from JSON."""
     return json.loads(to_json(asdict(config)))
 
 
-def given_settings(config: Any, default: Any) -> dict[str, Any]:
+def given_settings(config: Config, default: Config) -> Json:
     """Return the settings in which a config differs from the default one, but for ``compile``."""
     defaults = plain_settings(default) | {"compile": config.compile}
     return {key: value for key, value in plain_settings(config).items() if value != defaults[key]}
 
 
-def run_in(path: PathLike, task: Task) -> dict[str, Any]:
+def run_in(path: PathLike, task: Task) -> Json:
     """Return the description of the run in a checkpoint, or nothing if there is none."""
     if not Path(path).is_file() or "run" not in (file := ModelFile.read(path)).sections:
         return {}
@@ -40,7 +42,7 @@ def run_in(path: PathLike, task: Task) -> dict[str, Any]:
     return file.sections["run"].settings
 
 
-def resumed_config(config: ConfigT, given: dict[str, Any], run: dict[str, Any]) -> ConfigT:
+def resumed_config(config: Config, given: Json, run: Json) -> Config:
     """Return the config with which a run began, whose defaults may have changed since.
 
     Raises:
@@ -53,12 +55,12 @@ def resumed_config(config: ConfigT, given: dict[str, Any], run: dict[str, Any]) 
                 f"That checkpoint is of another run: its {name} is not the same. "
                 "To resume, give the same settings as at first. Else choose another path."
             )
-    flat = {
+    flat: Options = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in began.items()
         if not (name == "compile" or isinstance(value, dict) or is_dataclass(getattr(config, name)))
     }
-    return replace(config, **flat)  # type: ignore[type-var]
+    return replace(config, **flat)
 
 
 def fingerprint(episodes: Episodes, prefix: str) -> str:
@@ -69,7 +71,7 @@ def fingerprint(episodes: Episodes, prefix: str) -> str:
     return checksum(prefix, rounded | layout)
 
 
-def _agree(ours: Any, theirs: Any) -> bool:
+def _agree(ours: object, theirs: object) -> bool:
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
     return bool(ours == theirs)

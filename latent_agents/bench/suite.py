@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from latent_agents.arrays import Json
 from latent_agents.storage import PathLike
 
-Result = dict[str, Any]
+Result = Json
 """A job's figures, which may be nested. A list holds one number for each episode."""
 
 Rows = dict[tuple[str, str], list[Result]]
@@ -46,7 +47,7 @@ class Job:
         return "-".join(re.findall(r"[^\W_]+", f"{self.task} {self.method} {self.seed}".lower()))
 
     @property
-    def description(self) -> dict[str, Any]:
+    def description(self) -> Json:
         """What is stored beside a result, as it reads back from JSON."""
         labels = {"task": self.task, "method": self.method, "seed": int(self.seed)}
         return json.loads(json.dumps({**labels, "config": dict(self.config)}))

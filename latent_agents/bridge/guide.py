@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from latent_agents.planning import Guide, Plan, Step, WithGoal, substitute_goals
 class ReturnToGoGuide(Guide):
     """Adds ``return_to_go``, which falls by each reward, and ``timestep``."""
 
-    def __init__(self, space: spaces.Space[Any], n_envs: int, target_return: float) -> None:
+    def __init__(self, space: spaces.Space, n_envs: int, target_return: float) -> None:
         self.observation_space = _with_vectors(space, return_to_go=1, timestep=1)
         if not np.isfinite(target_return):
             raise ValueError(f"target_return must be a finite number, got {target_return}.")
@@ -169,7 +169,7 @@ def _filled(values: Array, earlier: Array, default: Array) -> Array:
     return values
 
 
-def _with_vectors(space: spaces.Space[Any], **sizes: int) -> spaces.Dict:
+def _with_vectors(space: spaces.Space, **sizes: int) -> spaces.Dict:
     parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
     if taken := sorted(parts.keys() & sizes.keys()):
         raise ValueError(f"The observation already has {taken}: remove the wrapper that adds them.")

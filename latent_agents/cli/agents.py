@@ -3,7 +3,6 @@
 import pkgutil
 import re
 import zipfile
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ import tyro
 
 import latent_agents as la
 from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, Recipe, describe, wrapped
+from latent_agents.interop.sealed import Wrap
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile, locate
 
@@ -42,7 +42,7 @@ class AgentFlags:
 
         chosen = None if planner is None else ModelFile.read(planner)
         agent, recipe = self._bare(env_id, chosen, render_mode)
-        layers: list[Callable[[Any], Any]] = []
+        layers: list[Wrap] = []
         is_ours = isinstance(getattr(agent, "task", None), Task)
         if plan and planner is None and is_ours:
             return agent, wrapped(recipe, agent.wrap)
@@ -104,7 +104,7 @@ def imported(name: str) -> Any:
         raise ValueError(f"Cannot find {name}: {error}.") from error
 
 
-def _planning_layer(source: str, file: ModelFile) -> Callable[[Any], Any]:
+def _planning_layer(source: str, file: ModelFile) -> Wrap:
     from latent_agents import wrappers
     from latent_agents.wrappers.guided import wrap_any
 

@@ -12,12 +12,14 @@ import gymnasium as gym
 import tyro
 from gymnasium.envs.registration import EnvSpec
 
+from latent_agents.arrays import Options
 from latent_agents.envs.maze_file import maze_arguments, read_maze
 from latent_agents.interop.access import env_spec, made, make_env
 from latent_agents.interop.arguments import creator_of
+from latent_agents.interop.sealed import Wrap
 from latent_agents.interop.task import Task
 
-Recipe: TypeAlias = EnvSpec | Callable[[], gym.Env[Any, Any]]
+Recipe: TypeAlias = EnvSpec | Callable[[], gym.Env]
 """Says how to make an env, so that any number of them can run at once."""
 
 
@@ -41,14 +43,14 @@ class EnvFlags:
     allow_transfer: bool = False
     """The env is meant to differ from the one that the model or run was made for."""
 
-    def arguments(self, env_id: str) -> dict[str, Any]:
+    def arguments(self, env_id: str) -> Options:
         """Return the arguments of ``gym.make`` that the flags give."""
         if self.maze and "maze_map" not in _own_arguments(env_id):
             raise ValueError("This env takes no --maze. Use a PointMaze or AntMaze id.")
         walls = maze_arguments(read_maze(self.maze), env_id) if self.maze else {}
         return walls | json_object(self.env_kwargs, "--env-kwargs")
 
-    def goals(self, achieved: Sequence[int] | None = None) -> dict[str, Any]:
+    def goals(self, achieved: Sequence[int] | None = None) -> Options:
         """Return the arguments of ``AsGoalEnv`` that the flags give, if they ask for one."""
         chosen = read_indices(self.achieved) or achieved
         if chosen is None and not (self.desired or self.fixed_goal or self.radius):
@@ -72,7 +74,7 @@ class EnvFlags:
         render_mode: str | None = None,
     ) -> Recipe:
         """Return the env that was asked for, or else the one that a model was made for."""
-        more: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+        more: Options = {"render_mode": render_mode} if render_mode else {}
         known = env_id and env_spec(env_id).id
         if known and (saved is None or saved.env_id != known):
             spec = env_spec(known, **self.arguments(known) | more)
@@ -102,20 +104,20 @@ def _own_arguments(env_id: str) -> set[str]:
     }
 
 
-def recipe_for(spec: EnvSpec, goals: dict[str, Any], allow_transfer: bool) -> Recipe:
+def recipe_for(spec: EnvSpec, goals: Options, allow_transfer: bool) -> Recipe:
     """Return a spec as it is, or under ``AsGoalEnv`` with these arguments and ``AllowTransfer``."""
     if not (goals or allow_transfer):
         return spec
     from latent_agents.wrappers import AllowTransfer, AsGoalEnv
 
-    def make() -> gym.Env[Any, Any]:
+    def make() -> gym.Env:
         env = AsGoalEnv(make_env(spec), **goals) if goals else make_env(spec)
         return AllowTransfer(env) if allow_transfer else env
 
     return make
 
 
-def wrapped(recipe: Recipe, wrap: Callable[[Any], Any]) -> Any:
+def wrapped(recipe: Recipe, wrap: Wrap) -> Any:
     """Return a source of envs under a planner, which can still run several at once."""
     return (lambda: wrap(recipe())) if callable(recipe) else wrap(recipe)
 
@@ -139,7 +141,7 @@ def read_indices(words: Sequence[str]) -> list[int] | Literal["auto"] | None:
     return indices
 
 
-def json_object(text: str | None, flag: str) -> dict[str, Any]:
+def json_object(text: str | None, flag: str) -> Options:
     """Read a flag's JSON object."""
     try:
         return {**json.loads(text or "{}")}

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
+import gymnasium as gym
 import tyro
 from tyro.conf import Positional
 
 import latent_agents as la
+from latent_agents.arrays import Json, Options
 from latent_agents.cli.agents import FlatAgentFlags, imported
 from latent_agents.cli.common import require_new_file, save_plot, show
-from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, json_object
+from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, Recipe, json_object
 from latent_agents.cli.runs import RUNS
-from latent_agents.interop.access import made
+from latent_agents.interop.access import EnvSource, made
 from latent_agents.interop.task import Task
 from latent_agents.storage import (
     ModelFile,
@@ -20,6 +22,9 @@ from latent_agents.storage import (
     refusing_damage,
     shipped_models,
 )
+
+if TYPE_CHECKING:
+    from latent_agents.interop.agents import AgentSource
 
 
 @dataclass(frozen=True)
@@ -42,14 +47,14 @@ class Rollouts:
     seed: int = 0
     """Episode i uses seed + i."""
 
-    def open(self, render_mode: str | None = None) -> tuple[Any, Any]:
+    def open(self, render_mode: str | None = None) -> tuple["AgentSource", "gym.Env | Recipe"]:
         """Return the agent and a source of its envs."""
         if (self.model is None) == (self.acting.agent is None):
             raise ValueError("Name one agent: a file, a shipped name, an SB3 zip or MODULE:NAME.")
         acting = replace(self.acting, agent=self.model or self.acting.agent)
         return acting.open(self.env, self.planner, self.plan, render_mode)
 
-    def run(self, agent: Any, env: Any, episodes: int) -> dict[str, Any]:
+    def run(self, agent: "AgentSource", env: EnvSource, episodes: int) -> Json:
         """Return the evaluation, as plain values."""
         options = json_object(self.options, "--options")
         result = la.evaluate(agent, env, episodes, self.seed, pairs=self.pairs, options=options)
@@ -67,7 +72,7 @@ class Drawing:
     names: tuple[str, ...] = ()
     """Of the goal's coordinates."""
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self) -> Options:
         """Return these as ``plot`` and ``RecordPlanVideo`` take them."""
         projection = self.projection and imported(self.projection)
         return {

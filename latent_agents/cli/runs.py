@@ -4,16 +4,16 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from filelock import Timeout
 
+from latent_agents.arrays import Json
 from latent_agents.storage import atomic_path, claim_folder, exclusive_folder
 
 RUNS = Path("runs")
 MODEL, CHECKPOINT, RECORD = "model.safetensors", "checkpoint.safetensors", "run.json"
 
-Record = dict[str, Any]
+Record = Json
 """What a run was told, by the name of each flag. Flags that were left out are missing."""
 
 

@@ -9,6 +9,8 @@ from typing import Annotated, Any, Literal
 import tyro
 from tyro.constructors import PrimitiveConstructorSpec
 
+from latent_agents.arrays import Options
+
 _COMPILE: dict[str, bool | Literal["auto"]] = {"true": True, "false": False, "auto": "auto"}
 
 
@@ -70,7 +72,7 @@ class Settings:
             return config
         return replace(config, compile=_compile_choice(self._compile))
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self) -> Options:
         """Return the flags as a learner's keywords, which leave it to choose the rest."""
         config = self.over(self.shown)
         named = re.findall(r"(?:^| )(?:--)?config\.([\w-]+)", " ".join(self.argv))

@@ -119,7 +119,7 @@ def _described(batch: VecEnv) -> tuple[Task, EnvSpec | None]:
     return task, replace(spec, max_episode_steps=task.time_limit, additional_wrappers=kept)
 
 
-def _without_added_keys(space: spaces.Space[object], base: object) -> spaces.Space[object]:
+def _without_added_keys(space: spaces.Space, base: object) -> spaces.Space:
     added = _ADDED_KEYS.difference(base if isinstance(base, spaces.Dict) else ())
     if not (isinstance(space, spaces.Dict) and space.keys() & added):
         return space

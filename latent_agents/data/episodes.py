@@ -24,7 +24,7 @@ from latent_agents.data.spaces import own_task, require_fit, row_sizes, with_goa
 from latent_agents.interop.task import Task
 
 Achieved = Sequence[int] | Array | Literal["auto"] | None
-NamedEnv = gym.Env[Any, Any] | EnvSpec | str | None
+NamedEnv = gym.Env | EnvSpec | str | None
 
 _FILE_SUFFIXES = (".npz", ".npy", ".hdf5", ".h5", ".pkl")
 _MAZE_RADIUS = 0.5  # No public maze counts a goal as reached from farther away.

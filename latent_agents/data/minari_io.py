@@ -182,7 +182,7 @@ def _as_json(spec: EnvSpec | None) -> str | None:
         return None
 
 
-def _leaves(space: spaces.Space[object]) -> Iterator[spaces.Space[object]]:
+def _leaves(space: spaces.Space) -> Iterator[spaces.Space]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for part in space.values() if isinstance(space, spaces.Dict) else space:
             yield from _leaves(part)
@@ -190,7 +190,7 @@ def _leaves(space: spaces.Space[object]) -> Iterator[spaces.Space[object]]:
         yield space
 
 
-def _require_storable(space: spaces.Space[object]) -> None:
+def _require_storable(space: spaces.Space) -> None:
     keys = space.keys() if isinstance(space, spaces.Dict) else ()
     if not all(isinstance(leaf, _ARRAY_SPACES) for leaf in _leaves(space)):
         raise TypeError(f"A dataset holds arrays of numbers, and {space} has other parts.")

@@ -2,13 +2,13 @@
 
 import json
 from dataclasses import replace
-from typing import Any
 
 import minari
 from gymnasium.envs.mujoco import MujocoEnv
 from gymnasium_robotics.envs.maze import maze, maze_v4
 from gymnasium_robotics.envs.robot_env import MujocoRobotEnv
 
+from latent_agents.arrays import Json
 from latent_agents.envs.maze import Maze
 from latent_agents.interop.arguments import creator_of, recorded_arguments, recorded_wrappers
 from latent_agents.interop.task import Task
@@ -48,7 +48,7 @@ def task_of(dataset: minari.MinariDataset) -> Task:
     return task
 
 
-def _on_recorded_walls(arguments: dict[str, Any], recorded: dict[str, Any]) -> dict[str, Any]:
+def _on_recorded_walls(arguments: Json, recorded: Json) -> Json:
     """Return an evaluation env's arguments, with the walls that the data was recorded in.
 
     The public ant U-maze data names the mirror image. Mirrored back, it keeps its start and goal.

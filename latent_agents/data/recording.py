@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from tqdm.auto import trange
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info
 from latent_agents.interop.access import attribute
 from latent_agents.interop.task import Task
 from latent_agents.planning import substitute_goals
@@ -102,7 +102,7 @@ class Recording:
             column[time] = step[key]
         self._time = time + 1
 
-    def _seen(self, observation: Batch, infos: Sequence[Mapping[str, Any]]) -> _Columns:
+    def _seen(self, observation: Batch, infos: Sequence[Info]) -> _Columns:
         """Return copies of observations and infos, with ended episodes' last observations."""
         seen = {key: np.array(observation[key]) for key in self._keys}
         for row, info in enumerate(infos):

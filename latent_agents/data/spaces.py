@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -42,7 +41,7 @@ def own_task(seen: Batch, actions: Array, is_dict: bool) -> Task:
     return task
 
 
-def with_goal_spaces(parts: Mapping[str, spaces.Space[Any]], goals: Array) -> spaces.Dict:
+def with_goal_spaces(parts: Mapping[str, spaces.Space], goals: Array) -> spaces.Dict:
     """Return an observation space with these parts, and with goals like these."""
     added = dict.fromkeys(("achieved_goal", "desired_goal"), _observed_space(goals))
     return spaces.Dict({**added, **parts})

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecNormalize
 
-from latent_agents.arrays import Array
+from latent_agents.arrays import Array, Observation
 from latent_agents.interop.agent_calls import Caller, copier, mapped
 from latent_agents.interop.normalization import Normalized
 
@@ -88,7 +88,7 @@ class CheckedAgent:
 
     def predict(
         self,
-        observation: Any,
+        observation: Observation,
         state: Any = None,
         episode_start: Array | None = None,
         deterministic: bool = False,

@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
+from latent_agents.arrays import Json
 from latent_agents.interop.fingerprints import fingerprint
 
 _RENDERING = frozenset(
@@ -55,7 +56,7 @@ _MODULES_OF_ONLOOKERS = (
 )
 
 
-def recorded_arguments(arguments: Mapping[str, object], is_mujoco: bool) -> dict[str, Any]:
+def recorded_arguments(arguments: Mapping[str, object], is_mujoco: bool) -> Json:
     """Encode an env's arguments, without those that only say how it renders."""
     left_out = _RENDERING | _FRAME_SIZE if is_mujoco else _RENDERING
     return {name: encode(value) for name, value in arguments.items() if name not in left_out}
@@ -135,7 +136,7 @@ def creator_of(env_id: str | None) -> object:
         return None
 
 
-def default_arguments(env_id: str | None) -> Mapping[str, Any]:
+def default_arguments(env_id: str | None) -> Json:
     """Return, encoded, what a registered env is made with when it is given nothing."""
     if not callable(creator := creator_of(env_id)):
         return {}

@@ -1,21 +1,18 @@
 """Telling whether a goal is reached, whichever way an env pays or reports it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Info
 from latent_agents.interop.access import AnyEnv, attribute, call
 from latent_agents.interop.task import Task
 
 Reached = Callable[[Array, Array], Array]
 """Maps achieved and desired goals, each ``(n, goal_size)``, to ``n`` booleans."""
-
-Info = Mapping[str, Any]
 
 _GAPS = np.array([0, *np.logspace(-12, 12, 49)])
 

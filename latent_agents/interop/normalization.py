@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
-from latent_agents.arrays import Array
+from latent_agents.arrays import Array, Observation, State
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,11 @@ class Normalized:
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
+        observation: Observation,
+        state: State = None,
+        episode_start: Array | None = None,
         deterministic: bool = False,
-    ) -> Any:
+    ) -> tuple[Array, State]:
         """Normalise the observation and ask the agent."""
         observation = self.statistics.normalize_obs(observation)
         return self.agent.predict(observation, state, episode_start, deterministic)

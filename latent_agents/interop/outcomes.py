@@ -1,10 +1,11 @@
 """What an evaluation found: each episode's record, and their summary."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import stats
+
+from latent_agents.arrays import Json, Options
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class EpisodeRecord:
     """
 
     seed: int
-    options: dict[str, Any]
+    options: Options
     episode_return: float
     length: int
     steps_to_goal: int | None
@@ -53,7 +54,7 @@ class Evaluation:
     subgoal_share: float
     episodes: list[EpisodeRecord] = field(repr=False)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         """Return the result as plain values."""
         return asdict(self)
 

@@ -1,6 +1,6 @@
 """Many PointMaze episodes stepped by one call into MuJoCo."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import mujoco
@@ -12,7 +12,7 @@ from mujoco.rollout import Rollout
 from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Options
 from latent_agents.envs.maze2d import Maze2DEnv
 from latent_agents.interop.access import attribute
 
@@ -30,7 +30,7 @@ class PointMazeVecEnv(VecEnv):
 
     def __init__(self, env: gym.Env, n_envs: int) -> None:
         self.template = env
-        self._maze: Any = env.unwrapped
+        self._maze = cast("PointMazeEnv", env.unwrapped)
         super().__init__(n_envs, env.observation_space, env.action_space)
         self._time_limit = attribute(env, "_max_episode_steps") or np.inf
         self._radius = getattr(self._maze, "success_radius", _SUCCESS_RADIUS)
@@ -90,7 +90,7 @@ class PointMazeVecEnv(VecEnv):
                 observation[key][row] = first
         return observation, rewards, dones, infos
 
-    def get_images(self) -> list[Any]:
+    def get_images(self) -> list[Array | None]:
         """Render each episode through the given env."""
         frames = []
         for row, state in enumerate(self._state):
@@ -135,12 +135,12 @@ class PointMazeVecEnv(VecEnv):
         )
         self._state = after[:, 0]
 
-    def _take_over(self, row: int) -> Any:
+    def _take_over(self, row: int) -> PointMazeEnv:
         """Give the env one row's generator and goal, and return it."""
         self._maze.np_random, self._maze.goal = self._generators[row], self._goals[row].copy()
         return self._maze
 
-    def _reset_row(self, row: int, seed: int | None = None, options: Any = None) -> None:
+    def _reset_row(self, row: int, seed: int | None = None, options: Options | None = None) -> None:
         first, self.reset_infos[row] = self._take_over(row).reset(seed=seed, options=options)
         self._generators[row] = self._maze.np_random
         self._state[row] = (0, *first["observation"])

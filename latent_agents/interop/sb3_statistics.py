@@ -6,12 +6,12 @@ import pickletools
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecNormalize
 
+from latent_agents.arrays import Json
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFileError, PathLike
 
@@ -27,7 +27,7 @@ _BUILDERS = {
 }
 
 
-def doubt_about_inputs(path: Path, data: Mapping[str, Any]) -> str | None:
+def doubt_about_inputs(path: Path, data: Json) -> str | None:
     """Return why the agent of a zip may not take raw observations, unless it surely does."""
     # SB3's callbacks save statistics beside the zip, and rl-zoo3 in a folder of the zip's name.
     for file in (*path.parent.glob("*.pkl"), *path.with_suffix("").glob("*.pkl")):

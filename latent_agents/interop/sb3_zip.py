@@ -7,7 +7,7 @@ import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from gymnasium import spaces
@@ -19,7 +19,7 @@ from stable_baselines3.common.policies import (
 from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Json, Observation, State
 from latent_agents.interop.normalization import Normalized
 from latent_agents.interop.sb3_statistics import ON_POLICY, doubt_about_inputs, read_statistics
 from latent_agents.interop.task import Task
@@ -48,11 +48,11 @@ class ZipAgent:
 
     def predict(
         self,
-        observation: Array | Batch,
-        state: tuple[Array, ...] | None = None,
+        observation: Observation,
+        state: State = None,
         episode_start: Array | None = None,
         deterministic: bool = False,
-    ) -> tuple[Array, tuple[Array, ...] | None]:
+    ) -> tuple[Array, State]:
         """Act as the saved agent does."""
         return self.policy.predict(observation, state, episode_start, deterministic)
 
@@ -104,7 +104,7 @@ def _read(path: Path, task: Task) -> tuple[ZipAgent, str | None]:
         ) from error
 
 
-def _build_policy(data: dict[str, Any], task: Task, n_weights: int) -> BasePolicy:
+def _build_policy(data: Json, task: Task, n_weights: int) -> BasePolicy:
     module, given = data["policy_class"]["__module__"], data["policy_kwargs"]
     given = {key: value for key, value in given.items() if value not in (None, {})}
     if module not in _POLICIES:
@@ -131,7 +131,7 @@ def _build_policy(data: dict[str, Any], task: Task, n_weights: int) -> BasePolic
     return policy_class(task.observation_space, task.action_space, lambda _: 0.0, **kwargs)
 
 
-def _check_spaces(data: dict[str, Any], task: Task) -> None:
+def _check_spaces(data: Json, task: Task) -> None:
     """Weights can fit other spaces too: keys in another order, or actions with other bounds."""
     for name in ("observation_space", "action_space"):
         saved, space = data[name], getattr(task, name)
@@ -142,6 +142,6 @@ def _check_spaces(data: dict[str, Any], task: Task) -> None:
                 )
 
 
-def _spelling(value: Any) -> list[str]:
+def _spelling(value: object) -> list[str]:
     """Return the names and numbers in a printed value, whichever kind of dict printed it."""
     return re.findall(r"-?[\w.]+", str(value).replace("OrderedDict", ""))

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from latent_agents.interop.access import EnvSource, made
+from latent_agents.interop.access import AnyEnv, EnvSource, made
 
 Wrap = Callable[[Any], Any]
 """Puts the same wrapper around a single env or a ``VecEnv``."""
@@ -68,9 +68,9 @@ def recipe_of(env: object) -> tuple[EnvSource, Wrap] | None:
     return env._source, env._wrap
 
 
-def peek(env: Any) -> Any:
+def peek(env: AnyEnv) -> AnyEnv:
     """Return what to read in order to describe an env, leaving any seal intact."""
-    return env._content if recipe_of(env) else env
+    return env._content if isinstance(env, Sealed) and recipe_of(env) else env
 
 
 def layered(source: EnvSource, wrap: Wrap) -> Any:

@@ -1,12 +1,12 @@
 """Gymnasium's spaces as plain values."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
 
+from latent_agents.arrays import Json
 
-def space_to_json(space: spaces.Space) -> dict[str, Any]:
+
+def space_to_json(space: spaces.Space) -> Json:
     """Return a space as plain values, or refuse one whose elements have no fixed size."""
     if isinstance(space, spaces.Dict):
         return {"parts": {key: space_to_json(part) for key, part in space.items()}}
@@ -27,7 +27,7 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
     )
 
 
-def space_from_json(values: dict[str, Any]) -> spaces.Space:
+def space_from_json(values: Json) -> spaces.Space:
     """Invert ``space_to_json``."""
     if "parts" in values:
         return spaces.Dict([(key, space_from_json(part)) for key, part in values["parts"].items()])

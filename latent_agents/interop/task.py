@@ -11,6 +11,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from latent_agents.arrays import Json, Options
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.profiles import TaskProfile, profile_for
 from latent_agents.interop.access import AnyEnv, attribute, call, env_spec, make_env, time_limit_of
@@ -56,7 +57,7 @@ class Task:
     env_id: str | None = None
     time_limit: int | None = None
     maze: Maze | None = None
-    arguments: dict[str, Any] = field(default_factory=dict)
+    arguments: Json = field(default_factory=dict)
     unsaved_arguments: tuple[str, ...] = ()
     wrappers: tuple[str, ...] = field(default=(), compare=False)
     transfer: bool = field(default=False, compare=False)
@@ -202,14 +203,14 @@ class Task:
                 f"This model's {self.name} was made with {', '.join(missing)}, which a file "
                 "cannot supply. Make the env in Python, or pass --env-kwargs."
             )
-        arguments: dict[str, Any] = {name: decode(own[name]) for name in own.keys() - withheld}
+        arguments: Options = {name: decode(own[name]) for name in own.keys() - withheld}
         return env_spec(self.env_id, **arguments | {"max_episode_steps": self.time_limit} | kwargs)
 
     def make(self, **kwargs: Any) -> gym.Env:
         """Make the env of ``spec``."""
         return make_env(self.spec(**kwargs))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
         """Return the task as plain values."""
         return {
             "env_id": self.env_id,
@@ -223,7 +224,7 @@ class Task:
         }
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> Self:
+    def from_json(cls, values: Json) -> Self:
         """Invert ``to_json``."""
         maze = values["maze"]
         return cls(

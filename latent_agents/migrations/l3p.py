@@ -1,17 +1,15 @@
 """L3P's models and checkpoints."""
 
-from typing import Any
-
 import numpy as np
 
-from latent_agents.arrays import Array, Batch, state_keys
+from latent_agents.arrays import Array, Batch, Json, state_keys
 from latent_agents.migrations.optimizers import name_states, perceptron
 
 # For each body: its symmetries, and the column of a critic's input that told the frame.
 _FRAMES = {"ant": (8, 67), "strong-ant": (8, 67), "gripper": (1, 68)}
 
 
-def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
+def from_format_1(content: Json, arrays: Batch) -> None:
     """Rewrite this part of a file in place."""
     sections = content["sections"]
     from_state = sections.get("landmarks", {}).get("reachability", {}).get("from_state")
@@ -56,7 +54,7 @@ def _name_optimizers(arrays: Batch) -> None:
         name_states(arrays, "optimizers", networks, "policy")
 
 
-def _replay_as_episodes(spaces: dict[str, Any], arrays: Batch) -> None:
+def _replay_as_episodes(spaces: Json, arrays: Batch) -> None:
     """Turn a ring of ``(time, env)`` transitions into whole episodes, env after env."""
     old = {key[7:]: arrays.pop(key) for key in [*arrays] if key.startswith("replay/")}
     steps, (held, n_envs) = int(old["steps"]), old["rewards"].shape

@@ -1,16 +1,14 @@
 """The landmark planner's section and settings."""
 
-from typing import Any
-
 import numpy as np
 
-from latent_agents.arrays import Batch
+from latent_agents.arrays import Batch, Json
 
 _TRUSTED = 3.0
 _STANDING_BACK = 6  # The look-ahead by which robots' planners showed the task's goal until a stall.
 
 
-def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
+def from_format_1(content: Json, arrays: Batch) -> None:
     """Rewrite this part of a file in place."""
     sections = content["sections"]
     for section in sections.values():
@@ -43,7 +41,7 @@ def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
     arrays |= {f"landmarks/{name}": array for name, array in added.items()}
 
 
-def _drop_what_had_no_effect(config: dict[str, Any]) -> None:
+def _drop_what_had_no_effect(config: Json) -> None:
     """Reset the values that were accepted and ignored, and are refused now."""
     if config["follower"] != "greedy" or config["local_horizon"] < 0:
         config["local_horizon"] = 0.0

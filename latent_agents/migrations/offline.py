@@ -3,14 +3,13 @@
 import ast
 import json
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
-from latent_agents.arrays import Batch
+from latent_agents.arrays import Batch, Json
 
 _OF_TRANSFORMERS = {"timed": False, "chunk": 1, "chunk_taken": 1, "huber": None, "compile": "auto"}
-_ADDED_SETTINGS: dict[str, dict[str, Any]] = {
+_ADDED_SETTINGS: dict[str, Json] = {
     "CQL": {"compile": "auto"},
     "DecisionTransformer": _OF_TRANSFORMERS,
     "CLaP": _OF_TRANSFORMERS | {"plan": "bridge"},
@@ -18,7 +17,7 @@ _ADDED_SETTINGS: dict[str, dict[str, Any]] = {
 _NO_SETTINGS = ("agent", "dataset", "seed", "number of updates", "device", "starting point")
 
 
-def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
+def from_format_1(content: Json, arrays: Batch) -> None:
     """Rewrite this part of a file in place, before its task is."""
     if content["kind"] in _ADDED_SETTINGS:
         policy = content["sections"]["policy"]
@@ -33,13 +32,13 @@ def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
         run["dataset prefix"] = _as_printed(content["task"])
 
 
-def _value(text: str) -> Any:
+def _value(text: str) -> object:
     with suppress(ValueError, SyntaxError):  # Words were stored without quotes.
         return json.loads(json.dumps(ast.literal_eval(text)))
     return text
 
 
-def _as_printed(task: dict[str, Any]) -> str:
+def _as_printed(task: Json) -> str:
     """Return the text with which the data's checksum began. JSON has made lists of its tuples."""
     maze = task["maze"] and task["maze"] | {"rows": tuple(task["maze"]["rows"])}
     return str(task | {"unsaved_arguments": tuple(task["unsaved_arguments"]), "maze": maze})

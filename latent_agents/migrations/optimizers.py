@@ -2,17 +2,16 @@
 
 from ast import literal_eval
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from latent_agents.arrays import Batch
+from latent_agents.arrays import Batch, Json
 
 _KINDS = ("exp_avg", "exp_avg_sq", "step")
 _BLOCK = ("attention_norm", "feedforward_norm", "attention_in", "attention_out")
 
 
-def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
+def from_format_1(content: Json, arrays: Batch) -> None:
     """Rewrite an offline checkpoint in place."""
     if content["kind"] != "OfflineCheckpoint":
         return

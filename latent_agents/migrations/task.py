@@ -1,11 +1,9 @@
 """A file's description of its task."""
 
-from typing import Any
-
-from latent_agents.arrays import Batch
+from latent_agents.arrays import Batch, Json
 
 
-def from_format_1(content: dict[str, Any], arrays: Batch) -> None:
+def from_format_1(content: Json, arrays: Batch) -> None:
     """Mark the arguments as incomplete where they came through a dataset, which dropped most."""
     task, landmarks = content["task"], content["sections"].get("landmarks", {})
     from_dataset = content["kind"] != "L3P" and not landmarks.get("report")

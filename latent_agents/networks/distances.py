@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_agents.arrays import Array
+from latent_agents.arrays import Array, Json
 from latent_agents.networks.features import FARTHEST_OFFSET, PRIOR_LEGS_PER_STRIDE
 from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import mlp
@@ -19,7 +19,7 @@ from latent_agents.networks.views import features_from
 class GoalDistance(nn.Module):
     """L3P's V: the steps from one goal to another, whatever the rest of the state."""
 
-    def __init__(self, features: dict[str, Any], hidden: Sequence[int] = (128, 128)) -> None:
+    def __init__(self, features: Json, hidden: Sequence[int] = (128, 128)) -> None:
         super().__init__()
         self.features = features_from(features)
         self.network = mlp(self.features.size, hidden, 1)
@@ -39,7 +39,7 @@ class StateDistance(nn.Module):
 
     def __init__(
         self,
-        features: dict[str, Any],
+        features: Json,
         action_size: int,
         actor: Sequence[int],
         critic: Sequence[int],
@@ -90,12 +90,12 @@ class Reachability(nn.Module):
         return self.between_goals.features.strides.std.numpy().astype(float)
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Json:
         """What ``from_settings`` needs."""
         return {name: network.settings for name, network in self.named_children()}
 
     @classmethod
-    def from_settings(cls, settings: dict[str, Any]) -> Self:
+    def from_settings(cls, settings: Json) -> Self:
         """Build the networks, untrained."""
         from_state = StateDistance(**settings["from_state"]) if "from_state" in settings else None
         return cls(GoalDistance(**settings["between_goals"]), from_state)

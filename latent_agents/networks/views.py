@@ -1,11 +1,9 @@
 """Features for a robot whose state is read through a hand-written view."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
+from latent_agents.arrays import Json
 from latent_agents.envs.bodies import Body, View, body_named
 from latent_agents.networks.features import Features, Seen
 from latent_agents.networks.touch import TouchFeatures
@@ -13,7 +11,7 @@ from latent_agents.networks.touch import TouchFeatures
 _FRAME_HINT = 1 / 8  # A critic is told the frame faintly, so that frames share what it learns.
 
 
-def features_from(settings: Mapping[str, Any]) -> Features:
+def features_from(settings: Json) -> Features:
     """Invert ``Features.settings``. A body's view, or raw inputs, take the place of ``touch``."""
     sizes = {name: value for name, value in settings.items() if name not in ("body", "touch")}
     body = body_named(settings["body"]) if settings.get("body") else Body

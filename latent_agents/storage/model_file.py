@@ -6,13 +6,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from latent_agents.arrays import Array
+from latent_agents.arrays import Array, Json
 from latent_agents.migrations import from_format_1
 from latent_agents.storage.drafts import PathLike, atomic_path
 from latent_agents.storage.names import locate
@@ -28,7 +27,7 @@ class ModelFileError(ValueError):
 class Section:
     """One part of a file, such as ``policy``: JSON-able settings and named arrays."""
 
-    settings: dict[str, Any]
+    settings: Json
     arrays: dict[str, Array] = field(default_factory=dict, repr=False)
 
 
@@ -37,7 +36,7 @@ class ModelFile:
     """The content of a file: what it holds, the task it was made for, and its sections."""
 
     kind: str
-    task: dict[str, Any]
+    task: Json
     sections: dict[str, Section]
 
     def write(self, path: PathLike, *, half: bool = False) -> None:

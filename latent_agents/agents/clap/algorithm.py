@@ -3,7 +3,7 @@
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from latent_agents.agents.clap.refinement import TRUSTED_ERROR, Dynamics, refine
 from latent_agents.agents.decision_transformer.algorithm import DecisionTransformer
 from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps
-from latent_agents.arrays import Array, Batch, as_floats, state_keys
+from latent_agents.arrays import Array, Batch, Observation, State, as_floats, as_parts, state_keys
 from latent_agents.bridge.encoder import BridgeEncoder
 from latent_agents.bridge.guide import bridge_points
 from latent_agents.bridge.planner import BridgePlanner
@@ -56,7 +56,7 @@ class CLaP(DecisionTransformer):
         landmarks: The planner that ``wrap`` puts under the bridge, if the data has goals.
     """
 
-    presets: ClassVar[dict[str, Any]] = CLAP_PRESETS
+    presets = CLAP_PRESETS
     _added_keys = (*DecisionTransformer._added_keys, "latent", "latent_target")
 
     config: CLaPConfig
@@ -84,15 +84,15 @@ class CLaP(DecisionTransformer):
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
+        observation: Observation,
+        state: State = None,
         episode_start: Array | None = None,
         deterministic: bool = True,
     ) -> tuple[Array, tuple[Array, ...]]:
         """Return the action for one observation or a batch, and the ``state`` to pass next time."""
         if state and self.config.plan == "change":  # Actions for one change must not outlast it.
             *_, goals, _ = state
-            begins = (goals[:, -1] != observation["desired_goal"]).any(axis=1)
+            begins = (goals[:, -1] != as_parts(observation)["desired_goal"]).any(axis=1)
             episode_start = begins if episode_start is None else begins | episode_start
         return super().predict(observation, state, episode_start, deterministic)
 

@@ -1,14 +1,12 @@
 """CQL: "Conservative Q-Learning for Offline Reinforcement Learning" (Kumar et al., 2020)."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 
 from latent_agents.agents.cql.config import CQL_PRESETS, CQLConfig
 from latent_agents.agents.cql.learner import Learner, Networks
 from latent_agents.agents.offline import OfflineAgent
 from latent_agents.agents.steps import StepTable
-from latent_agents.arrays import Array, as_parts, side_by_side
+from latent_agents.arrays import Array, Observation, State, as_parts, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.networks.inference import Inference
 from latent_agents.networks.layers import from_arrays, to_arrays
@@ -22,14 +20,14 @@ class CQL(OfflineAgent):
     It takes ``OfflineAgent``'s arguments, with the settings of ``CQLConfig``.
     """
 
-    presets: ClassVar[dict[str, Any]] = CQL_PRESETS
+    presets = CQL_PRESETS
 
     config: CQLConfig
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
+        observation: Observation,
+        state: State = None,
         episode_start: Array | None = None,
         deterministic: bool = True,
     ) -> tuple[Array, None]:

@@ -1,16 +1,17 @@
 """The Decision Transformer (Chen et al., 2021), trained offline on recorded episodes."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
-from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS
-from latent_agents.agents.decision_transformer.network import Decoder
+from latent_agents.agents.decision_transformer.config import TRANSFORMER_PRESETS, TransformerConfig
+from latent_agents.agents.decision_transformer.network import Decoder, Window
 from latent_agents.agents.decision_transformer.windows import RecordedSteps, slide
 from latent_agents.agents.offline import OfflineAgent
-from latent_agents.arrays import Array, Batch, as_floats, side_by_side
+from latent_agents.arrays import Array, Batch, Observation, State, as_floats, side_by_side
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource
 from latent_agents.networks.inference import Inference
@@ -35,15 +36,16 @@ class DecisionTransformer(OfflineAgent):
     ``training`` loss and the final ``held_out`` loss on a twentieth of the episodes.
     """
 
-    presets: ClassVar[dict[str, Any]] = TRANSFORMER_PRESETS
+    presets = TRANSFORMER_PRESETS
     _added_keys: ClassVar[tuple[str, ...]] = ("return_to_go", "timestep")
 
+    config: TransformerConfig
     _held_out: list[int] | None = None
 
     def predict(
         self,
-        observation: Any,
-        state: Any = None,
+        observation: Observation,
+        state: State = None,
         episode_start: Array | None = None,
         deterministic: bool = True,
     ) -> tuple[Array, tuple[Array, ...]]:
@@ -57,7 +59,7 @@ class DecisionTransformer(OfflineAgent):
         step, config = self._decoder_inputs(seen), self.config
         # A stale ``state`` must not leak into an episode whose start the caller did not flag.
         starting = (step["times"] == 0) | (False if episode_start is None else episode_start)
-        history = state and dict(zip(step, state[:-1], strict=True))
+        history = dict(zip(step, state[:-1], strict=True)) if state else None
         window = slide(history, step, starting, config.context)
         chunks = self._next_action(*window.values())
         chunks = chunks.reshape(len(chunks), config.chunk, -1)
@@ -128,7 +130,7 @@ class DecisionTransformer(OfflineAgent):
         self.decoder.states.fit(steps.typical_states())
         self.decoder.measure_returns(steps.returns, steps.times)
 
-    def _imitation(self, sample: Any) -> Stage:
+    def _imitation(self, sample: Callable[[torch.Tensor], tuple[Window, torch.Tensor]]) -> Stage:
         """Return the stage that fits the decoder to ``sample``'s windows and actions."""
         config = self.config
         objective = Objective(

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 from stable_baselines3.common.type_aliases import Schedule
 from torch import nn
 
 from latent_agents.agents.l3p.config import L3PConfig
+from latent_agents.arrays import Options
 from latent_agents.envs.bodies import Body
 from latent_agents.networks.layers import ACTIVATIONS
 
@@ -18,7 +18,7 @@ def as_settings(
     settings: Mapping[str, object],
     learning_rate: float | Schedule | None,
     policy_kwargs: Mapping[str, object],
-) -> dict[str, Any]:
+) -> Options:
     """Return the fields of ``L3PConfig`` that the arguments state. Refuse what no file can hold."""
     unknown = policy_kwargs.keys() - {"net_arch", "activation_fn"}
     if unknown or policy_kwargs.get("activation_fn", nn.ReLU) not in ACTIVATIONS.values():

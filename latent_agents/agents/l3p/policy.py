@@ -11,7 +11,7 @@ from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.td3.policies import Actor, MultiInputPolicy
 from torch import Tensor
 
-from latent_agents.arrays import state_keys
+from latent_agents.arrays import Json, Options, state_keys
 from latent_agents.networks.distances import StateDistance
 from latent_agents.networks.features import Features, Seen
 from latent_agents.networks.layers import from_arrays, to_arrays
@@ -101,7 +101,7 @@ class L3PPolicy(MultiInputPolicy):
     critic: StepCritic
     critic_target: StepCritic
 
-    def __init__(self, *args: Any, gamma: float, features: dict[str, Any], **kwargs: Any) -> None:
+    def __init__(self, *args: Any, gamma: float, features: Json, **kwargs: Any) -> None:
         self._critic_gamma = gamma
         kwargs["features_extractor_class"] = GoalExtractor
         kwargs["features_extractor_kwargs"] = features
@@ -136,7 +136,7 @@ class L3PPolicy(MultiInputPolicy):
         kwargs = self._update_features_extractor(self.critic_kwargs, features_extractor)
         return StepCritic(self._critic_gamma, **kwargs).to(self.device)
 
-    def _get_constructor_parameters(self) -> dict[str, Any]:
+    def _get_constructor_parameters(self) -> Options:
         ours = {"gamma": self._critic_gamma, "features": self.features_extractor_kwargs}
         return super()._get_constructor_parameters() | ours
 

@@ -17,7 +17,7 @@ from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
 from latent_agents.agents.l3p.trainer import Trainer
 from latent_agents.agents.l3p.training_env import TrainingEnv
-from latent_agents.arrays import Array
+from latent_agents.arrays import Array, Info
 from latent_agents.interop.arrival import Reached, success_flags
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
@@ -179,7 +179,7 @@ class DDPGInRounds(DDPG):
             actions = (actions + action_noise()).clip(-1, 1)
         return self.policy.unscale_action(actions).astype(self.action_space.dtype), actions
 
-    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Array | None = None) -> None:
+    def _update_info_buffer(self, infos: list[Info], dones: Array | None = None) -> None:
         assert not (dones is None or self.ep_info_buffer is None or self.ep_success_buffer is None)
         self.ep_success_buffer.extend(self.trainer.note_step(success_flags(infos), dones))
         self.ep_info_buffer.extend(info["episode"] for info in infos if "episode" in info)

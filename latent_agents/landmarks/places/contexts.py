@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Json
 
 
 class Variable(NamedTuple):
@@ -39,7 +39,7 @@ class Contexts:
     levels: tuple[tuple[int, ...], ...] = ((),)
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> Self:
+    def from_json(cls, values: Json) -> Self:
         """Invert ``dataclasses.asdict`` after a trip through JSON."""
         variables = (Variable(key, at, tuple(taken)) for key, at, taken in values["variables"])
         return cls(tuple(variables), tuple(map(tuple, values["levels"])))

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from gymnasium.wrappers import FrameStackObservation
 from stable_baselines3.common.type_aliases import PolicyPredictor
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, Options
 from latent_agents.data.episodes import Episodes
 from latent_agents.interop.access import EnvSource, attribute, has_wrapper
 from latent_agents.interop.agents import AgentSource, as_agent
@@ -27,7 +27,7 @@ from latent_agents.landmarks.places.fitting import FAILED_HORIZONS
 from latent_agents.networks.seeding import draw_seed
 from latent_agents.planning import WithGoal, substitute_goals
 
-ResetOptions = Callable[[np.random.Generator], dict[str, Any]]
+ResetOptions = Callable[[np.random.Generator], Options]
 """Draws the ``options`` of one ``reset``."""
 
 _LARGEST_PART = 256  # Numbers. Larger parts of an observation, such as images, hold no context.
