@@ -82,9 +82,8 @@ class WaypointController:
                 raise ValueError(f"No path leads from cell {start} to cell {goal} in this maze.")
             row, column = cell = frontier.pop(self._take)
             for down, right in _MOVES:
-                if (near := (row + down, column + right)) not in parents and not self._maze.walls[
-                    near
-                ]:
+                near = row + down, column + right
+                if near not in parents and not self._maze.walls[near]:
                     parents[near] = cell
                     frontier.append(near)
         cells = [goal]

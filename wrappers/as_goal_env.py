@@ -60,7 +60,7 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
             raise ValueError(f"radius must be above 0, got {radius}.")
         self._achieved = _indices("achieved", np.ravel(achieved), space.shape[0])
         self._desired, self._radius, self._sparse_reward = given, float(radius), sparse_reward
-        self.states_arrival = not sparse_reward  # The env's rewards then say nothing of it.
+        self.states_arrival = not sparse_reward  # Rewards need not confirm ``compute_reward``.
         self._in_vector = self._achieved[:0]
         if isinstance(given, np.ndarray) and given.dtype.kind != "f":
             self._in_vector = _indices("desired", given, space.shape[0])

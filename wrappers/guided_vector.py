@@ -11,7 +11,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from latent_agents.arrays import Array, Batch, Info, Options, as_parts
 from latent_agents.interop.rows import last_observations, with_rows
-from latent_agents.interop.wrapper_order import PlanningWrapper
+from latent_agents.interop.wrapper_order import PlanningWrapper, reset_info
 from latent_agents.planning import Guide, Plan
 from latent_agents.wrappers.guided import Relay
 
@@ -52,11 +52,7 @@ class GuidedVecEnv(VecEnvWrapper, PlanningWrapper):
 
     def _begin(self, rows: Array, observation: Batch, seeds: Sequence[int | None]) -> Batch:
         self._relay.guide.reset(rows, seeds)
-        # Other VecEnv wrappers do not keep their ``reset_infos`` up to date.
-        source = self.venv
-        while isinstance(source, VecEnvWrapper) and not isinstance(source, GuidedVecEnv):
-            source = source.venv
-        infos = [dict(source.reset_infos[row]) for row in rows]
+        infos = [dict(reset_info(self.venv, row)) for row in rows]
         observation, columns = self._relay(rows, observation, np.zeros(len(rows)), infos, True)
         _spread(columns, infos)
         for row, info in zip(rows, infos, strict=True):

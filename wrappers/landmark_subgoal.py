@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from latent_agents.arrays import Array, Batch, Info, Options
 from latent_agents.interop.access import AnyEnv, attribute
 from latent_agents.interop.task import Task
-from latent_agents.interop.wrapper_order import BRIDGE_WRAPPERS, OBSERVATION_WRAPPERS, refuse_inner
+from latent_agents.interop.wrapper_order import OBSERVATION_WRAPPERS, BridgeWrapper, refuse_inner
 from latent_agents.landmarks.guide import LandmarkGuide
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.planning import WithGoal, substitute_goals
@@ -119,7 +119,7 @@ class VecLandmarkSubgoalWrapper(GuidedVecEnv):
 def _start(
     env: AnyEnv, n_envs: int, source: LandmarkPlanner | PathLike, with_goal: WithGoal | None
 ) -> tuple[LandmarkPlanner, LandmarkGuide]:
-    refuse_inner(env, "The landmark wrapper", BRIDGE_WRAPPERS | OBSERVATION_WRAPPERS)
+    refuse_inner(env, "The landmark wrapper", OBSERVATION_WRAPPERS | {BridgeWrapper})
     planner = LandmarkPlanner.resolve(source)
     with_goal = with_goal or planner.with_goal or attribute(env, "with_goal")
     return planner, planner.start(Task.of(env), n_envs, with_goal)

@@ -11,7 +11,7 @@ class BridgeConfig:
     latent_size: int = 16
     """Numbers in a latent."""
     hidden: tuple[int, ...] = (128, 128, 128)
-    """The encoder's hidden layers. None at all make it affine."""
+    """The encoder's hidden layers. With none, it is affine."""
     span: int = 400
     """The most steps between the ends of a training triplet."""
     batch_size: int = 256
@@ -19,7 +19,8 @@ class BridgeConfig:
     learning_rate: float = 3e-3
     """Of the encoder."""
     leg_steps: int | None = None
-    """The steps allowed for coming to rest in an estimated length. By default the task's leg."""
+    """The subgoal horizon: steps added to an estimated length, for coming to rest. By default the
+    task's."""
     repin: bool = True
     """Start the bridge again from the current latent at every step, not once per goal."""
     sample: bool = False

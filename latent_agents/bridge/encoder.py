@@ -36,7 +36,7 @@ class BridgeEncoder(nn.Module):
             return _OUTPUT_SCALE * self.network(self.inputs(points))
 
     def estimate_length(self, latents: Tensor, goals: Tensor) -> Tensor:
-        """Return the steps to each goal, shape ``(..., 1)``: the trip, and a leg to come to rest.
+        """Return the steps to each goal, shape ``(..., 1)``: the trip, and ``leg_steps`` to stop.
 
         So a bridge's first step nears the data's speed far away, and fades close to the goal.
         """
@@ -63,7 +63,7 @@ class BridgeEncoder(nn.Module):
 
     @torch.no_grad()
     def measure_speed(self, table: Trajectories, points: Tensor) -> None:
-        """Set ``speed`` from recorded legs."""
+        """Set ``speed`` from recorded stretches of up to ``leg_steps`` steps."""
         first = table.draw(4096)
         last = table.later(first, self.leg_steps)
         distances = torch.linalg.vector_norm(self(points[last]) - self(points[first]), dim=1)

@@ -62,16 +62,16 @@ class BridgePlanner(Planner):
         return self.anchors[cdist(latents, self._anchor_latents).argmin(axis=1)]
 
     def waypoints(self, latents: Array, goal_latents: Array, goals: Array) -> Array:
-        """Return a goal one leg along each bridge, or the goal itself from within that leg.
+        """Return a goal one hop along each bridge, or the goal itself if it is that close.
 
         A straight bridge soon leaves the latents of real goals. So of the visited goals within a
-        leg, this is the one that gets closest to the bridge's end.
+        hop, this is the one that gets closest to the bridge's end.
         """
         away = cdist(latents, self._anchor_latents)
-        in_reach = away <= np.maximum(self._leg, away.min(axis=1, keepdims=True))
+        in_reach = away <= np.maximum(self._hop, away.min(axis=1, keepdims=True))
         best = np.where(in_reach, cdist(goal_latents, self._anchor_latents), np.inf).argmin(axis=1)
-        last_leg = np.linalg.norm(goal_latents - latents, axis=1, keepdims=True) <= self._leg
-        return np.where(last_leg, goals, self.anchors[best])
+        last_hop = np.linalg.norm(goal_latents - latents, axis=1, keepdims=True) <= self._hop
+        return np.where(last_hop, goals, self.anchors[best])
 
     def plan(self, latent: Array, goal_latent: Array) -> Plan:
         """Return the mean bridge between two latents, and where it leads if there are goals."""
@@ -86,12 +86,12 @@ class BridgePlanner(Planner):
         )
 
     def overview(self) -> Plan:
-        """Return the visited goals, and a bridge from the first of them to one a few legs away."""
+        """Return the visited goals, and a bridge from the first of them to one a few hops away."""
         if not len(self.anchors):
             return Plan()
         latents = self._anchor_latents
         away = np.linalg.norm(latents - latents[0], axis=1)
-        return self.plan(latents[0], latents[np.abs(away - 3 * self._leg).argmin()])
+        return self.plan(latents[0], latents[np.abs(away - 3 * self._hop).argmin()])
 
     def to_section(self) -> Section:
         """Return the planner as part of a model file."""
@@ -118,8 +118,8 @@ class BridgePlanner(Planner):
         return cls(config, encoder, task, final_point, length, target, anchors)
 
     @cached_property
-    def _leg(self) -> float:
-        """The latent distance that the data covers in one leg."""
+    def _hop(self) -> float:
+        """The latent distance that the data covers in ``leg_steps`` steps."""
         return float(self.encoder.speed) * self.encoder.leg_steps
 
     @cached_property

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import tyro
 
 import latent_agents as la
-from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, Recipe, describe, wrapped
+from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, Recipe, wrapped
 from latent_agents.interop.sealed import Wrap
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile, locate
@@ -42,23 +42,20 @@ class AgentFlags:
 
         chosen = None if planner is None else ModelFile.read(planner)
         agent, recipe = self._bare(env_id, chosen, render_mode)
-        layers: list[Wrap] = []
         is_ours = isinstance(getattr(agent, "task", None), Task)
         if plan and planner is None and is_ours:
             return agent, wrapped(recipe, agent.wrap)
         if is_ours:
             recipe = wrapped(recipe, partial(in_form_of, agent.task))
+        if is_ours and not isinstance(agent, la.DecisionTransformer):  # Its wrapper checks.
+            agent.task.check_matches(Task.of(recipe), "This model")
         if plan and planner is not None and chosen is not None:
-            layers.append(_planning_layer(planner, chosen))
+            recipe = wrapped(recipe, _planning_layer(planner, chosen))
         if isinstance(agent, la.CLaP):  # A decoder cannot act without its own inputs.
             forms = GoalBridgeWrapper, VecGoalBridgeWrapper
-            layers.append(lambda env: wrap_any(env, *forms, agent.planner))
+            recipe = wrapped(recipe, lambda env: wrap_any(env, *forms, agent.planner))
         elif isinstance(agent, la.DecisionTransformer):
-            layers.append(agent.wrap)
-        elif is_ours:
-            agent.task.check_matches(describe(recipe), "This model")
-        for layer in layers:
-            recipe = wrapped(recipe, layer)
+            recipe = wrapped(recipe, agent.wrap)
         return agent, recipe
 
     def _bare(
@@ -78,7 +75,7 @@ class AgentFlags:
             if not is_zip:
                 return imported(self.agent), recipe
             statistics = self.normalize not in ("none", "false", "False") and self.normalize
-            return load_sb3_zip(self.agent, describe(recipe), statistics), recipe
+            return load_sb3_zip(self.agent, Task.of(recipe), statistics), recipe
         agent = la.load(self.agent)
         if isinstance(agent, Planner):
             raise ValueError(

@@ -3,7 +3,6 @@
 import inspect
 import json
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -14,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from latent_agents.arrays import Options
 from latent_agents.envs.maze_file import maze_arguments, read_maze
-from latent_agents.interop.access import env_spec, made, make_env
+from latent_agents.interop.access import env_spec, make_env
 from latent_agents.interop.arguments import creator_of
 from latent_agents.interop.sealed import Wrap
 from latent_agents.interop.task import Task
@@ -120,12 +119,6 @@ def recipe_for(spec: EnvSpec, goals: Options, allow_transfer: bool) -> Recipe:
 def wrapped(recipe: Recipe, wrap: Wrap) -> Any:
     """Return a source of envs under a planner, which can still run several at once."""
     return (lambda: wrap(recipe())) if callable(recipe) else wrap(recipe)
-
-
-def describe(recipe: Recipe) -> Task:
-    """Return the task of the envs that a recipe makes."""
-    with closing(made(recipe)) as env:
-        return Task.of(env)
 
 
 def read_indices(words: Sequence[str]) -> list[int] | Literal["auto"] | None:

@@ -16,12 +16,7 @@ from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, Recipe, json_object
 from latent_agents.cli.runs import RUNS
 from latent_agents.interop.access import EnvSource, made
 from latent_agents.interop.task import Task
-from latent_agents.storage import (
-    ModelFile,
-    claim_file,
-    refusing_damage,
-    shipped_models,
-)
+from latent_agents.storage import ModelFile, claim_file, refusing_damage, shipped_models
 
 if TYPE_CHECKING:
     from latent_agents.interop.agents import AgentSource

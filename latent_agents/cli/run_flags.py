@@ -9,12 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import tyro
 
 import latent_agents as la
-from latent_agents.cli.runs import (
-    CHECKPOINT,
-    MODEL,
-    Record,
-    merged,
-)
+from latent_agents.cli.runs import CHECKPOINT, MODEL, Record, merged
 from latent_agents.cli.settings import CompileFlag, Settings
 
 if TYPE_CHECKING:

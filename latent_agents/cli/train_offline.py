@@ -9,18 +9,9 @@ from tyro.conf import Positional
 
 import latent_agents as la
 from latent_agents.cli.common import show
-from latent_agents.cli.envs import (
-    read_indices,
-)
+from latent_agents.cli.envs import read_indices
 from latent_agents.cli.run_flags import FlatRun, save_model
-from latent_agents.cli.runs import (
-    CHECKPOINT,
-    MODEL,
-    Record,
-    read_record,
-    run_folder,
-    setting_up,
-)
+from latent_agents.cli.runs import CHECKPOINT, MODEL, Record, read_record, run_folder, setting_up
 from latent_agents.cli.settings import Settings, require_same_config
 
 if TYPE_CHECKING:
@@ -74,10 +65,8 @@ def offline_command(kind: str, settings: Settings) -> Callable[..., None]:
 
 
 def _offline_model(kind: str, record: Record, settings: Settings, folder: Path) -> "OfflineAgent":
-    episodes, learner = (
-        la.Episodes.load(record["dataset"], record.get("achieved")),
-        getattr(la, kind),
-    )
+    episodes = la.Episodes.load(record["dataset"], record.get("achieved"))
+    learner = getattr(la, kind)
     first, automatic = Settings(settings.presets, record["command"]), learner.preset_for(episodes)
     config = first.over(settings.presets[automatic])
     require_same_config(config, settings.over(config))

@@ -23,6 +23,7 @@ from latent_agents.interop.access import EnvSource, attribute, env_spec, layers
 from latent_agents.interop.agents import AgentSource, as_agent
 from latent_agents.interop.batching import borrowed
 from latent_agents.interop.task import Task
+from latent_agents.interop.wrapper_order import PlanningWrapper
 
 _STEPS_PER_ENV = 10_000  # Each env leaves one cut-off episode, so short runs use few.
 _MAX_ENVS = 64
@@ -71,9 +72,8 @@ def collect(
             name, actor = f"{agent} waypoints", controller_for(task, agent, seed)
             if isinstance(env, str | EnvSpec):
                 tour = for_touring(env_spec(env) if isinstance(env, str) else env, task)
-                acting, acting_spec = _described(
-                    batch := stack.enter_context(borrowed(tour, n_envs))
-                )
+                batch = stack.enter_context(borrowed(tour, n_envs))
+                acting, acting_spec = _described(batch)
             stack.enter_context(moving_goals(batch))
         else:
             name = getattr(agent, "__name__", type(agent).__name__)
@@ -113,7 +113,7 @@ def _described(batch: VecEnv) -> tuple[Task, EnvSpec | None]:
     onlookers = {
         f"{kind.__module__}:{kind.__name__}"
         for kind in (Monitor, *map(type, layers(batch)))
-        if kind is Monitor or hasattr(kind, "plans") or hasattr(kind, "one_at_a_time")
+        if kind is Monitor or issubclass(kind, PlanningWrapper) or hasattr(kind, "one_at_a_time")
     }
     kept = tuple(each for each in spec.additional_wrappers if each.entry_point not in onlookers)
     return task, replace(spec, max_episode_steps=task.time_limit, additional_wrappers=kept)

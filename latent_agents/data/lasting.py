@@ -6,8 +6,8 @@ from latent_agents.arrays import Array
 from latent_agents.data import motion
 
 _RESTING = 0.55  # The share of steps in which a thing lies still.
-_SPREAD = 0.12  # Its spread while it rests, against its whole spread. A spring has none.
-_PERSISTENCE = 0.2
+_SPREAD = 0.12  # Least spread of its resting values, as a share of its whole spread.
+_PERSISTENCE = 0.2  # Least correlation of a resting value with later ones.
 _SAME = 0.999  # The correlation of two coordinates that say the same.
 _VELOCITY = 0.9  # And of one with the steps of another, whose velocity it is.
 _PLACE_LAG = 20

@@ -8,12 +8,13 @@ import numpy as np
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 from stable_baselines3.common.type_aliases import PolicyPredictor
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv
 from tqdm.auto import trange
 
 from latent_agents.arrays import Array, Batch, Info
 from latent_agents.interop.access import attribute
 from latent_agents.interop.task import Task
+from latent_agents.interop.wrapper_order import reset_info
 from latent_agents.planning import substitute_goals
 
 _VEC_ENV_INFOS = frozenset({"TimeLimit.truncated", "terminal_observation", "episode"})
@@ -47,15 +48,13 @@ class Recording:
 
     def run(self, agent: PolicyPredictor, progress_bar: bool) -> None:
         """Step the envs."""
-        batch = resetting = self._batch
-        while isinstance(resetting, VecEnvWrapper) and not hasattr(type(resetting), "plans"):
-            resetting = resetting.venv  # Only our wrappers keep their ``reset_infos`` up to date.
+        batch = self._batch
         observation: Any = batch.reset()
         state, dones = None, np.ones(batch.num_envs, dtype=bool)
         for time in trange(self._length, desc="collect", disable=not progress_bar):
             for row in np.flatnonzero(dones).tolist():
                 seen = {key: part[row : row + 1] for key, part in _parts(observation).items()}
-                first = self._seen(seen, [resetting.reset_infos[row]])
+                first = self._seen(seen, [reset_info(batch, row)])
                 self._firsts[time, row] = {key: part[0] for key, part in first.items()}
             actions, state = agent.predict(observation, state, dones, deterministic=False)
             taken = np.array(actions)  # An env may clip its action in place.

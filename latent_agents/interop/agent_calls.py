@@ -47,7 +47,7 @@ class Caller:
                 if isinstance(agent, torch.nn.Module)
                 else agent(observation)
             )
-            if isinstance(result, tuple) and result[-1] is None:  # It hands on a ``predict``.
+            if isinstance(result, tuple) and result[-1] is None:  # It returns a predict's pair.
                 result = result[0]
         else:
             if self._names is None:

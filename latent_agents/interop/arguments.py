@@ -126,6 +126,16 @@ def spelled(value: Any) -> str:
     return repr(plain(value))
 
 
+def without_defaults(env_id: str, arguments: Json) -> Json:
+    """Return the encoded arguments that differ from those of a plain ``gym.make``."""
+    defaults = default_arguments(env_id)
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in defaults or spelled(value) != spelled(defaults[name])
+    }
+
+
 def creator_of(env_id: str | None) -> object:
     """Return the class or function that is registered under an id, if it is installed."""
     spec = gym.registry.get(env_id or "")

@@ -16,8 +16,9 @@ Wrap = Callable[[Any], Any]
 class Sealed(gym.Wrapper):
     """An env that the library made and wrapped itself. It passes everything on.
 
-    Every way to use or change that env leads through ``env``. Until that is first read, a new
-    env made by the same recipe is certain to be the same.
+    This lets ``evaluate(model, model.wrap(id))`` run many envs at once. Every way to use or change
+    the env reads the attribute ``env``. Until that happens, it is certain to equal a new one, so
+    a batch may be made from ``source`` in its place.
 
     Args:
         source: What makes the env beneath, or another intact seal.

@@ -1,4 +1,4 @@
-"""Gymnasium's spaces as plain values."""
+"""Gymnasium's spaces as plain values, and comparing their bounds."""
 
 import numpy as np
 from gymnasium import spaces
@@ -41,6 +41,16 @@ def space_from_json(values: Json) -> spaces.Space:
         return spaces.MultiDiscrete(values["nvec"], values["dtype"], start=values["start"])
     low, high = (np.array(values[bound], values["dtype"]) for bound in ("low", "high"))
     return spaces.Box(low, high, dtype=low.dtype.type)
+
+
+def same_bounds(one: spaces.Space, other: spaces.Space, may_be_narrower: tuple[bool, bool]) -> bool:
+    """Whether two spaces have one shape and the same bounds, but where either may be narrower."""
+    if one.shape != other.shape:
+        return False
+    ours, theirs = bounds_of(one), bounds_of(other)
+    fits = np.isclose(ours, theirs, rtol=1e-5, atol=0)
+    is_inside = np.array([ours[0] > theirs[0], ours[1] < theirs[1]])
+    return bool((fits | np.where(is_inside, *may_be_narrower)).all())
 
 
 def bounds_of(space: spaces.Space) -> np.ndarray:

@@ -3,7 +3,7 @@
 import textwrap
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +14,16 @@ from gymnasium.vector import VectorEnv
 from latent_agents.arrays import Json, Options
 from latent_agents.envs.maze import Maze
 from latent_agents.envs.profiles import TaskProfile, profile_for
-from latent_agents.interop.access import AnyEnv, attribute, call, env_spec, make_env, time_limit_of
+from latent_agents.interop.access import (
+    AnyEnv,
+    EnvSource,
+    attribute,
+    call,
+    env_spec,
+    made,
+    make_env,
+    time_limit_of,
+)
 from latent_agents.interop.arguments import (
     EPISODE_RULES,
     creator_of,
@@ -24,9 +33,10 @@ from latent_agents.interop.arguments import (
     recorded_arguments,
     recorded_wrappers,
     spelled,
+    without_defaults,
 )
 from latent_agents.interop.sealed import peek
-from latent_agents.interop.stored_spaces import bounds_of, space_from_json, space_to_json
+from latent_agents.interop.stored_spaces import same_bounds, space_from_json, space_to_json
 
 GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
 
@@ -64,12 +74,12 @@ class Task:
     is_live: bool = field(default=False, compare=False)
 
     @classmethod
-    def of(cls, env: "AnyEnv | EnvSpec | str") -> Self:
-        """Describe an env, one env of a batch, or what an id or a spec makes."""
-        if isinstance(env, str | EnvSpec):
-            with make_env(env) as made:
-                return cls.of(made)
-        env = peek(env)
+    def of(cls, env: "AnyEnv | EnvSource") -> Self:
+        """Describe an env, one env of a batch, or what an id, a spec or a function makes."""
+        if isinstance(env, str | EnvSpec) or callable(env):
+            with made(env) as new:
+                return cls.of(new)
+        env = peek(cast("AnyEnv", env))
         spec, maze = attribute(env, "spec"), attribute(env, "maze")
         is_vector = isinstance(env, VectorEnv)
         has_layout = hasattr(maze, "maze_map") and hasattr(maze, "maze_size_scaling")
@@ -191,12 +201,7 @@ class Task:
                 f"This model names {named}. "
                 "Give it an env (--env ID or --env MODULE:ID on the command line)."
             )
-        defaults = default_arguments(self.env_id)
-        own = {
-            name: value
-            for name, value in self.arguments.items()
-            if name not in defaults or spelled(value) != spelled(defaults[name])
-        }
+        own = without_defaults(self.env_id, self.arguments)
         withheld = {name for name in own if not is_inert(own[name])} | {*self.unsaved_arguments}
         if missing := sorted(withheld - {"*", *kwargs}):
             raise ValueError(
@@ -256,20 +261,13 @@ class Task:
                     f"{what} was made for other spaces: {key} has shape {shape} in {self.name} "
                     f"but {found} in {other.name}. {fix}"
                 )
-        if not self._acts_like(other):
+        may_be_narrower = self.is_from_arrays, other.is_from_arrays
+        if not same_bounds(self.action_space, other.action_space, may_be_narrower):
             fix = _IF_FROM_ARRAYS if self.is_from_arrays else fix
             raise ValueError(
                 f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
                 f"{other.name} takes {other.action_space}. {fix}"
             )
-
-    def _acts_like(self, other: "Task") -> bool:
-        if self.action_space.shape != other.action_space.shape:
-            return False
-        ours, theirs = (bounds_of(task.action_space) for task in (self, other))
-        fits = np.isclose(ours, theirs, rtol=1e-5, atol=0)
-        is_inside = np.array([ours[0] > theirs[0], ours[1] < theirs[1]])
-        return bool((fits | np.where(is_inside, self.is_from_arrays, other.is_from_arrays)).all())
 
     def _check_arguments(self, other: "Task", what: str, ignored: frozenset[str]) -> None:
         names = (self.arguments.keys() | other.arguments.keys()) - ignored

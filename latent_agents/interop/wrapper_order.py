@@ -8,8 +8,9 @@ from itertools import takewhile
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces, wrappers
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecFrameStack, VecNormalize
 
+from latent_agents.arrays import Info
 from latent_agents.interop.access import AnyEnv, attribute, has_wrapper, layers
 from latent_agents.interop.task import Task
 
@@ -50,7 +51,6 @@ OBSERVATION_WRAPPERS: frozenset[type] = frozenset(
 )
 """Wrappers known to belong outside the planners, which work in raw units."""
 
-BRIDGE_WRAPPERS: frozenset[type] = frozenset({BridgeWrapper})
 PLANNING_WRAPPERS: frozenset[type] = frozenset({PlanningWrapper})
 
 
@@ -72,6 +72,13 @@ def refuse_inner(env: AnyEnv, user: str, classes: Iterable[type]) -> None:
             f"{user} cannot take an env that has {found.__name__} already. The order, inside out, "
             "is: env, landmarks, bridge, observation wrappers, VecNormalize."
         )
+
+
+def reset_info(venv: VecEnv, row: int) -> Info:
+    """Return the info of one env's last reset, which only our own wrappers pass on."""
+    while isinstance(venv, VecEnvWrapper) and not isinstance(venv, PlanningWrapper):
+        venv = venv.venv
+    return venv.reset_infos[row]
 
 
 def beneath_observation_wrappers(env: AnyEnv) -> Task:

@@ -4,8 +4,8 @@ import numpy as np
 
 from latent_agents.arrays import Batch, Json
 
-_TRUSTED = 3.0
-_STANDING_BACK = 6  # The look-ahead by which robots' planners showed the task's goal until a stall.
+_TRUSTED = 3.0  # An edge up to this many typical edges long counts as walked.
+_STANDING_BACK = 6  # From this look-ahead on, a planner showed the task's goal until a stall.
 
 
 def from_format_1(content: Json, arrays: Batch) -> None:

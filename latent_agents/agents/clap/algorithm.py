@@ -104,8 +104,8 @@ class CLaP(DecisionTransformer):
         env = in_form_of(self.task, env)
         if self.landmarks is not None:
             env = wrap_any(env, LandmarkSubgoalWrapper, VecLandmarkSubgoalWrapper, self.landmarks)
-        forms = (GoalBridgeWrapper, VecGoalBridgeWrapper)
-        single, vector = (partial(form, target_return=target_return) for form in forms)
+        single = partial(GoalBridgeWrapper, target_return=target_return)
+        vector = partial(VecGoalBridgeWrapper, target_return=target_return)
         return wrap_any(env, single, vector, self.planner)
 
     @property
@@ -147,7 +147,7 @@ class CLaP(DecisionTransformer):
             drift = drift_features(self.planner.encoder, latents.cpu(), targets.cpu())
             states, plans = self.briefing(window.states, goals, drift.to(self.device))
             window = window._replace(states=states, plans=plans)
-        return self.decoder.next_action(*window)
+        return self.decoder.next_action(window)
 
     def _decoder_inputs(self, observation: Batch) -> Batch:
         latents, targets = observation["latent"], observation["latent_target"]

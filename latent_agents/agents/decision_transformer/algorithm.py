@@ -1,6 +1,6 @@
 """The Decision Transformer (Chen et al., 2021), trained offline on recorded episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -36,7 +36,7 @@ class DecisionTransformer(OfflineAgent):
     ``training`` loss and the final ``held_out`` loss on a twentieth of the episodes.
     """
 
-    presets = TRANSFORMER_PRESETS
+    presets: ClassVar[Mapping[str, TransformerConfig]] = TRANSFORMER_PRESETS
     _added_keys: ClassVar[tuple[str, ...]] = ("return_to_go", "timestep")
 
     config: TransformerConfig
@@ -88,7 +88,7 @@ class DecisionTransformer(OfflineAgent):
 
     def _decide(self, *arrays: torch.Tensor) -> torch.Tensor:
         """Return the actions for a window of ``_decoder_inputs``."""
-        return self.decoder.next_action(*arrays)
+        return self.decoder.next_action(Window(*arrays))
 
     def _initialize(self, episodes: Episodes) -> None:
         self.target_return = _best_return(episodes)

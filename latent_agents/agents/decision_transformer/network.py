@@ -132,9 +132,9 @@ class Decoder(nn.Module):
         self.output_norm = nn.LayerNorm(config.width)
         self.head = nn.Linear(config.width, config.chunk * action_size)
 
-    def next_action(self, *window: Tensor) -> Tensor:
-        """Map a ``Window``'s fields to its last step's actions, in one row for each window."""
-        return self.forward(Window(*window), last_only=True)[:, 0]
+    def next_action(self, window: Window) -> Tensor:
+        """Return the actions of each window's last step, shape ``(batch, chunk * action_size)``."""
+        return self.forward(window, last_only=True)[:, 0]
 
     def forward(self, window: Window, last_only: bool = False) -> Tensor:
         """Return each step's actions, shape ``(batch, context or 1, chunk * action_size)``."""
