@@ -1,14 +1,13 @@
-"""CLaP with its defaults on OGBench's play data. Make the data with ``ogbench_data.py`` first.
+"""CLaP with its defaults on OGBench's play data. Make the data with ``ogbench_data.py`` first."""
 
-Models are kept. To measure with more episodes, raise ``EPISODES`` and delete the result files.
-"""
-
+import json
 import time
 import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 from common import SHARED
+from filelock import FileLock
 from ogbench_tasks import TASKS, clap, data_path, five_tasks, goal_env
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -22,9 +21,10 @@ from latent_agents.wrappers import VecGoalBridgeWrapper
 
 NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
-EPISODES = {NAMED: 10, AUTO: 5, STRAIGHT: 1, GREEDY: 1}  # Of each task. OGBench's protocol has 50.
+EPISODES = {NAMED: 50, AUTO: 50, STRAIGHT: 2, GREEDY: 2}  # Of each task.
 SEEDS = 2
 _ENVS = 5
+_FIRST_SEED = 100_000  # The recipe was chosen on episodes below this.
 
 
 def cubes(count: int) -> list[int]:
@@ -62,23 +62,30 @@ class GreedyGraph(ChangeGraph):
 
 
 def success(task: str, method: str, episodes: int, seed: int) -> Result:
-    """Run a dataset's five tasks."""
+    """Run a dataset's five tasks. Where "auto" finds the named coordinates, it is the same run."""
     name, achieved = f"{task}-play", GOALS[task]
     if method == AUTO:
         achieved = list(la.Episodes.load(data_path(name), "auto").achieved)
-    # Where "auto" finds the named coordinates, it trains the very same model.
-    label = "named" if achieved == GOALS[task] else "auto"
-    model, training = clap(SHARED / f"{name}-{label}-{seed}.safetensors", name, achieved, seed)
+    run = f"{name}-{'named' if achieved == GOALS[task] else 'auto'}-{seed}"
+    model, training = clap(SHARED / f"{run}.safetensors", name, achieved, seed)
+    if method in (STRAIGHT, GREEDY):
+        return _five_tasks(model, name, method, episodes, seed)
+    kept = SHARED / f"{run}-{episodes}.json"
+    with FileLock(kept.with_suffix(".lock")):
+        if not kept.exists():
+            kept.write_text(json.dumps(_five_tasks(model, name, method, episodes, seed)))
+    return json.loads(kept.read_text()) | training
+
+
+def _five_tasks(model: la.CLaP, name: str, method: str, episodes: int, seed: int) -> Result:
     if method == GREEDY:
         graph = model.landmarks.graph
         greedy = GreedyGraph(graph.model, graph.experience, graph.budget)
         model.landmarks = replace(model.landmarks, graph=greedy)
-
     # Many of these envs at once would take gigabytes, and longer to make than to run.
-    envs = DummyVecEnv([lambda: goal_env(name, achieved)] * _ENVS)
+    envs = DummyVecEnv([lambda: goal_env(name, model.achieved)] * _ENVS)
     envs = VecGoalBridgeWrapper(envs, model.planner) if method == STRAIGHT else model.wrap(envs)
-    first_seed = 1_000 * (10 * list(EPISODES).index(method) + seed + 10)
-    return five_tasks(model, envs, episodes, first_seed) | training
+    return five_tasks(model, envs, episodes, _FIRST_SEED + 1_000 * seed)
 
 
 def planning(task: str, possible: bool, seed: int) -> Result:

@@ -233,9 +233,7 @@ JOBS = [Job("U $\\\\maze$", "L3P", 0, train_l3p, CONFIG)]
     assert imageio.imread("results/suite/curves.png").std() > 10
 
 
-@pytest.mark.parametrize(
-    "name", ["robots", "l3p_mazes", "clap_mazes", "adroit", "plug_in", "rivals", "calls"]
-)
+@pytest.mark.parametrize("name", sorted(p.name for p in ROOT.glob("benchmarks/results/[!.]*")))
 def test_the_docs_tables_are_those_of_the_kept_results(name, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     ours = Suite.read(ROOT / "benchmarks" / f"{name}.py")
