@@ -175,9 +175,11 @@ def test_what_is_no_flag_is_no_success(flag):
 def test_a_comparison_is_a_discrete_action():
     results = [
         la.evaluate(lambda seen, kind=kind: kind(seen[2] > 0), "CartPole-v1", 2)
-        for kind in (bool, int)
+        for kind in (bool, float, int)
     ]
-    assert results[0] == results[1]
+    assert results[0] == results[1] == results[2]
+    with pytest.raises(ValueError, match="whole number"):
+        la.evaluate(lambda _: 0.7, "CartPole-v1", 1)
 
 
 def test_a_bare_model_is_refused_on_any_env_with_other_spaces(shipped):

@@ -72,6 +72,8 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         )
         self._rng = np.random.default_rng()
         self._kept = kept = np.delete(np.arange(space.shape[0]), self._in_vector)
+        # Where they lie in ``observation``. A model of other coordinates is refused.
+        self.achieved_coordinates = tuple(kept.searchsorted(self._achieved).tolist())
         goal_space = spaces.Box(-np.inf, np.inf, self._achieved.shape, self._dtype)
         self.observation_space = spaces.Dict(
             observation=spaces.Box(space.low[kept], space.high[kept], dtype=space.low.dtype.type),
@@ -139,4 +141,4 @@ def _indices(name: str, values: Array, size: int) -> Array:
             f"An index in {name}={values.tolist()} is outside the observation's {size} numbers. "
             "For a fixed goal, write desired's numbers as floats."
         )
-    return values
+    return values % size

@@ -225,9 +225,11 @@ class Episodes:
         goals = flat[:, chosen]
         space = self.task.observation_space
         parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
-        task = replace(self.task, observation_space=with_goal_spaces(parts, goals))
-        observations = self.observations | {"achieved_goal": goals}
         indices = tuple((chosen % size).tolist())
+        task = replace(
+            self.task, observation_space=with_goal_spaces(parts, goals), achieved=indices
+        )
+        observations = self.observations | {"achieved_goal": goals}
         return replace(self, task=task, observations=observations, achieved=indices)
 
     def _without_stale_goals(self) -> Self:

@@ -153,8 +153,14 @@ class CheckedAgent:
                 f"The agent returned {actions.dtype} of shape {actions.shape} for an observation "
                 f"of shape {mapped(seen, np.shape)}. It must return an action of {self._space}."
             )
-        if actions.dtype == bool and isinstance(self._space, spaces.Discrete):
-            actions = actions.astype(int)  # Gymnasium takes Python's True for 1, but not NumPy's.
+        is_choice = isinstance(self._space, spaces.Discrete | spaces.MultiDiscrete)
+        if is_choice and actions.dtype.kind in "bf":
+            if not (actions % 1 == 0).all():
+                raise AgentError(
+                    f"The agent returned {actions.ravel()[:4]}, but an action of {self._space} is "
+                    "a whole number. Turn scores or probabilities into a choice."
+                )
+            actions = actions.astype(self._space.dtype)
         return actions.reshape(shape)
 
     def _agree(self, batched: Array, singles: Array) -> bool:

@@ -58,6 +58,7 @@ class Task:
         arguments: Those of ``gym.make``, as ``arguments.encode`` gives them.
         unsaved_arguments: The names of others, whose values are unknown. ``"*"`` is any name.
         wrappers: The names of the user's wrappers around it, which no file can put back.
+        achieved: The coordinates of ``observation`` that are the achieved goal, if they were named.
         transfer: Whether the user means to run models of other tasks here. It is not saved.
         is_live: Whether it describes an env that is at hand. That is not saved either.
     """
@@ -70,6 +71,7 @@ class Task:
     arguments: Json = field(default_factory=dict)
     unsaved_arguments: tuple[str, ...] = ()
     wrappers: tuple[str, ...] = field(default=(), compare=False)
+    achieved: tuple[int, ...] = field(default=(), compare=False)
     transfer: bool = field(default=False, compare=False)
     is_live: bool = field(default=False, compare=False)
 
@@ -93,6 +95,7 @@ class Task:
             Maze.from_map(maze.maze_map, maze.maze_size_scaling) if has_layout else None,
             recorded_arguments(spec.kwargs if spec else {}, is_mujoco),
             wrappers=recorded_wrappers(wrappers),
+            achieved=attribute(env, "achieved_coordinates") or (),
             transfer=bool(attribute(env, "allows_transfer")),
             is_live=True,
         )
@@ -155,6 +158,11 @@ class Task:
         self.check_spaces(other, what)
         if other.transfer:
             return
+        if self.achieved and other.achieved and self.achieved != other.achieved:
+            raise ValueError(
+                f"{what} was made for goals in the coordinates {self.achieved}, not "
+                f"{other.achieved}. Name the same ones as achieved. {_IF_MEANT}"
+            )
         if self.maze and other.maze and self.maze != other.maze:
             raise ValueError(
                 f"{what} was made for another maze: the walls or cell size of {other.name} differ "
@@ -222,6 +230,7 @@ class Task:
             "arguments": self.arguments,
             "unsaved_arguments": self.unsaved_arguments,
             "wrappers": self.wrappers,
+            "achieved": self.achieved,
             "time_limit": self.time_limit and int(self.time_limit),
             "maze": self.maze and {"rows": self.maze.rows, "cell_size": self.maze.cell_size},
             "observation_space": space_to_json(self.observation_space),
@@ -241,6 +250,7 @@ class Task:
             dict(values["arguments"]),
             tuple(values["unsaved_arguments"]),
             tuple(values.get("wrappers", ())),
+            tuple(values.get("achieved", ())),
         )
 
     @property

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Discrete
 
 import latent_agents as la
 from latent_agents.agents.actions import ActionCode
+from latent_agents.wrappers import AsGoalEnv
 
 TINY = {"width": 32, "feedforward": 32, "layers": 1, "batch_size": 128, "seed": 0}
 
@@ -106,6 +107,15 @@ def test_further_data_gets_the_models_goal_coordinates_and_no_others(tmp_path):
     la.load(tmp_path / "model", dataset=flat)
     with pytest.raises(ValueError, match=r"coordinates \(0,\)"):
         la.load(tmp_path / "model", dataset=la.Episodes.load(flat, [1]))
+
+
+def test_a_model_is_refused_where_other_coordinates_are_the_goal(tmp_path):
+    data = la.Episodes.from_arrays(np.eye(3), [0.0, 1.0, 0.0], [0, 0, 1], achieved=[0, 2])
+    la.DecisionTransformer(data, **TINY).save(tmp_path / "model")
+    model = la.load(tmp_path / "model")
+    model.wrap(AsGoalEnv(gym.make("Pendulum-v1"), [0, -1], [0.0, 1.0], 0.1))
+    with pytest.raises(ValueError, match=r"coordinates \(0, 2\), not \(2, 0\)"):
+        model.wrap(AsGoalEnv(gym.make("Pendulum-v1"), [2, 0], [0.0, 1.0], 0.1))
 
 
 def test_better_further_data_raises_the_return_that_is_asked_for(tmp_path):

@@ -34,7 +34,7 @@ class CQL(OfflineAgent):
         """Return the action for one observation or a batch."""
         parts, key = as_parts(observation), self._state_keys[0]
         single = np.shape(parts[key]) == self.task.shapes[key]
-        seen = {name: np.asarray(part)[None] if single else part for name, part in parts.items()}
+        seen = {name: np.asarray([part] if single else part) for name, part in parts.items()}
         states = side_by_side(seen, self._state_keys)
         shape = (len(states), self._code.size)
         noise = np.zeros(shape) if deterministic else self._rng.normal(size=shape)
