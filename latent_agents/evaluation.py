@@ -16,6 +16,7 @@ from latent_agents.interop.access import EnvSource, attribute, has_wrapper
 from latent_agents.interop.agents import AgentSource, Run, as_agent
 from latent_agents.interop.arrival import SuccessJudge
 from latent_agents.interop.batching import SteppedInTurn, borrowed
+from latent_agents.interop.matching import check_matches, check_spaces
 from latent_agents.interop.normalization import Normalized, frozen_statistics
 from latent_agents.interop.outcomes import EpisodeRecord, Evaluation, summarize
 from latent_agents.interop.rows import last_observations
@@ -67,8 +68,8 @@ def evaluate(
             raise ValueError('Under reward="subgoal" an episode is one hop. Evaluate without it.')
         task, actor = Task.of(batch), as_agent(agent, batch.action_space, normalize)
         if isinstance(own := getattr(agent, "task", None), Task):
-            check = own.check_matches if own.env_id == task.name else own.check_spaces
-            check(task, "This model")
+            check = check_matches if own.env_id == task.name else check_spaces
+            check(own, task, "This model")
         if isinstance(actor, Normalized):
             if unwrap_vec_normalize(batch) is not None:
                 actor = actor.agent

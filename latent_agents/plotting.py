@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from latent_agents.arrays import Array
 from latent_agents.interop.access import attribute
+from latent_agents.interop.matching import check_matches
 from latent_agents.interop.task import Task
 from latent_agents.landmarks.planner import LandmarkPlanner
 from latent_agents.loading import load
@@ -67,7 +68,7 @@ def plot(
     task, plans = chosen.task, []
     task.require_goals("plot")
     if env is not None:
-        task.check_matches(task := Task.of(env), "This planner")
+        check_matches(task, task := Task.of(env), "This planner")
         plans = list(attribute(env, "plans") or [])
     if isinstance(chosen, LandmarkPlanner) and goal is not None:
         plans = [_asked_plan(chosen, start, goal)]

@@ -21,6 +21,7 @@ from latent_agents.agents.resuming import (
 from latent_agents.arrays import Json
 from latent_agents.data.episodes import DatasetSource, Episodes
 from latent_agents.interop.access import AnyEnv, EnvSource
+from latent_agents.interop.matching import check_matches
 from latent_agents.interop.sealed import layered
 from latent_agents.interop.task import Task
 from latent_agents.networks.seeding import seeded_torch
@@ -171,7 +172,7 @@ class OfflineAgent(ABC):
                 f"This model's goals are the coordinates {self.achieved}, but these data name "
                 f"{episodes.achieved}. Leave achieved= out, and they get the model's."
             )
-        self.task.check_matches(episodes.task, "This model")
+        check_matches(self.task, episodes.task, "This model")
         if self.task.is_from_arrays and not self._code.covers(ActionCode.of(episodes)):
             raise ValueError(
                 f"This model acts within {self.action_space}, as its first data did, and these "
@@ -180,7 +181,7 @@ class OfflineAgent(ABC):
         return episodes
 
     def _matching(self, env: AnyEnv) -> AnyEnv:
-        self.task.check_matches(Task.of(env), "This model")
+        check_matches(self.task, Task.of(env), "This model")
         return env
 
     def _set_up(

@@ -10,6 +10,7 @@ from latent_agents.agents.cql.config import CQLConfig
 from latent_agents.agents.decision_transformer.config import TransformerConfig
 from latent_agents.arrays import Json, Options
 from latent_agents.data.episodes import Episodes
+from latent_agents.interop.matching import check_same
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile, PathLike, checksum, refusing_damage, to_json
 
@@ -34,7 +35,7 @@ def run_in(path: PathLike, task: Task) -> Json:
     with refusing_damage(path):
         saved = Task.from_json(file.task)
     try:
-        saved.check_same(task, "It")
+        check_same(saved, task, "It")
     except ValueError as error:
         raise FileExistsError(
             f"{path} is no checkpoint of this run: its dataset is not of this task. {error}"

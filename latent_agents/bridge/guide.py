@@ -11,6 +11,7 @@ from gymnasium import spaces
 from latent_agents.arrays import Array, Batch, as_floats, side_by_side
 from latent_agents.bridge.maths import bridge_step
 from latent_agents.bridge.planner import BridgePlanner
+from latent_agents.interop.matching import check_matches
 from latent_agents.interop.task import Task
 from latent_agents.planning import Guide, Plan, Step, WithGoal, substitute_goals
 
@@ -66,7 +67,7 @@ class BridgeGuide(Guide):
             raise ValueError(f'inject must be "latent" or "goal", got {inject!r}.')
         if inject == "goal" or (task.has_goals and state_at_goal is None):
             planner.task.require_goals("A bridge to the env's goal, in its training data too,")
-        planner.task.check_matches(task, "This planner")
+        check_matches(planner.task, task, "This planner")
         self._planner, self._with_goal, size = planner, with_goal, planner.config.latent_size
         self._state_at_goal = state_at_goal
         self._counts, self.observation_space = None, task.observation_space

@@ -12,6 +12,7 @@ import tyro
 
 import latent_agents as la
 from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, Recipe, wrapped
+from latent_agents.interop.matching import check_matches
 from latent_agents.interop.sealed import Wrap
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile, locate
@@ -48,7 +49,7 @@ class AgentFlags:
         if is_ours:
             recipe = wrapped(recipe, partial(in_form_of, agent.task))
         if is_ours and not isinstance(agent, la.DecisionTransformer):  # Its wrapper checks.
-            agent.task.check_matches(Task.of(recipe), "This model")
+            check_matches(agent.task, Task.of(recipe), "This model")
         if plan and planner is not None and chosen is not None:
             recipe = wrapped(recipe, _planning_layer(planner, chosen))
         if isinstance(agent, la.CLaP):  # A decoder cannot act without its own inputs.

@@ -1,7 +1,5 @@
-"""The description of a task that is saved with a model and checked when it meets an env."""
+"""The description of a task that is saved with a model."""
 
-import textwrap
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
@@ -25,29 +23,16 @@ from latent_agents.interop.access import (
     time_limit_of,
 )
 from latent_agents.interop.arguments import (
-    EPISODE_RULES,
-    creator_of,
     decode,
-    default_arguments,
     is_inert,
     recorded_arguments,
     recorded_wrappers,
-    spelled,
     without_defaults,
 )
 from latent_agents.interop.sealed import peek
-from latent_agents.interop.stored_spaces import same_bounds, space_from_json, space_to_json
+from latent_agents.interop.stored_spaces import space_from_json, space_to_json
 
 GOAL_KEYS = ("observation", "achieved_goal", "desired_goal")
-
-_IF_MEANT = (
-    "If the difference is meant, wrap the env in latent_agents.wrappers.AllowTransfer "
-    "(--allow-transfer on the command line)."
-)
-_IF_FROM_ARRAYS = (
-    "Its actions were read off its data, so give Episodes this env as env= and train again. If the "
-    "data's actions only overshoot, wrap the env in gymnasium.wrappers.ClipAction instead."
-)
 
 
 @dataclass(frozen=True)
@@ -153,50 +138,6 @@ class Task:
                 "FlattenGoals of one whose goals are dicts."
             )
 
-    def check_matches(self, other: "Task", what: str) -> None:
-        """Raise unless ``what``, made for this task, can run on ``other``; warn of another id."""
-        self.check_spaces(other, what)
-        if other.transfer:
-            return
-        if self.achieved and other.achieved and self.achieved != other.achieved:
-            raise ValueError(
-                f"{what} was made for goals in the coordinates {self.achieved}, not "
-                f"{other.achieved}. Name the same ones as achieved. {_IF_MEANT}"
-            )
-        if self.maze and other.maze and self.maze != other.maze:
-            raise ValueError(
-                f"{what} was made for another maze: the walls or cell size of {other.name} differ "
-                f"from those it learned in {self.name}. Use that maze. {_IF_MEANT}"
-            )
-        if not (self.env_id and other.env_id):
-            return
-        creator = creator_of(self.env_id)
-        if self.env_id == other.env_id or (creator and creator is creator_of(other.env_id)):
-            ignored = EPISODE_RULES | {"maze_map"} if self.maze and other.maze else EPISODE_RULES
-            self._check_arguments(other, what, ignored)
-        if self.env_id != other.env_id:
-            warnings.warn(
-                f"{what} was made for {self.env_id} and now runs on {other.env_id}. "
-                "Its plans hold only if the two move alike.",
-                stacklevel=2,
-            )
-
-    def check_same(self, other: "Task", what: str) -> None:
-        """Raise unless ``other`` is this very task, as a run that is resumed needs."""
-        if not other.transfer:
-            if (self.env_id, self.time_limit) != (other.env_id, other.time_limit):
-                raise ValueError(
-                    f"{what} was made for {self.name} with time limit {self.time_limit}, not for "
-                    f"{other.name} with {other.time_limit}. Use that env. {_IF_MEANT}"
-                )
-            if missing := [name for name in self.wrappers if name not in other.wrappers]:
-                raise ValueError(
-                    f"{what} was made for {self.name} under {', '.join(missing)}, which this env "
-                    f"lacks. Make it in Python with the same wrappers. {_IF_MEANT}"
-                )
-            self._check_arguments(other, what, frozenset())
-        self.check_matches(other, what)
-
     def spec(self, **kwargs: Any) -> EnvSpec:
         """Return how to make the env again, with any further arguments of ``gym.make``.
 
@@ -257,39 +198,3 @@ class Task:
     def is_from_arrays(self) -> bool:
         """Whether the actions' bounds are only those that some data showed."""
         return not (self.is_live or self.env_id or self.time_limit)
-
-    def check_spaces(self, other: "Task", what: str) -> None:
-        """Raise unless ``what`` can read the observations of ``other`` and give its actions."""
-        fix = "Use that env, or train on this one."
-        if self.has_goals and not other.has_goals:
-            fix = "Act in agent.wrap(env), and make a goal env of a flat one with AsGoalEnv first."
-        for key, shape in self.shapes.items():
-            found = other.shapes.get(key)
-            is_one_number = self.is_from_arrays and (shape, found) == ((1,), ())
-            if key not in other.shapes or not (found == shape or is_one_number):
-                raise ValueError(
-                    f"{what} was made for other spaces: {key} has shape {shape} in {self.name} "
-                    f"but {found} in {other.name}. {fix}"
-                )
-        may_be_narrower = self.is_from_arrays, other.is_from_arrays
-        if not same_bounds(self.action_space, other.action_space, may_be_narrower):
-            fix = _IF_FROM_ARRAYS if self.is_from_arrays else fix
-            raise ValueError(
-                f"{what} was made for other spaces: its actions lie in {self.action_space}, but "
-                f"{other.name} takes {other.action_space}. {fix}"
-            )
-
-    def _check_arguments(self, other: "Task", what: str, ignored: frozenset[str]) -> None:
-        names = (self.arguments.keys() | other.arguments.keys()) - ignored
-        for task in (self, other):
-            names -= {*task.unsaved_arguments}
-            names &= task.arguments.keys() if "*" in task.unsaved_arguments else names
-        ours, theirs = ({**default_arguments(t.env_id), **t.arguments} for t in (self, other))
-        for name in sorted(names):
-            values = [spelled(of[name]) if name in of else "its default" for of in (ours, theirs)]
-            if values[0] != values[1]:
-                was, now = (textwrap.shorten(value, 60) for value in values)
-                raise ValueError(
-                    f"{what} was made for {self.name} with {name}={was}, but this {other.name} has "
-                    f"{name}={now}. Make the env with the same arguments. {_IF_MEANT}"
-                )

@@ -14,6 +14,7 @@ from latent_agents.data.episodes import DatasetSource, Episodes
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.agents import AgentSource
 from latent_agents.interop.arrival import Reached
+from latent_agents.interop.matching import check_matches
 from latent_agents.interop.normalization import Normalized
 from latent_agents.interop.task import Task
 from latent_agents.interop.wrapper_order import beneath_observation_wrappers
@@ -238,7 +239,7 @@ class LandmarkPlanner(Planner):
     def start(self, task: Task, n_envs: int, with_goal: WithGoal | None = None) -> LandmarkGuide:
         """Return fresh episode state for ``n_envs`` envs of ``task``, if the planner fits it."""
         task.require_goals("A landmark planner")
-        self.task.check_matches(task, "This planner")
+        check_matches(self.task, task, "This planner")
         if self.needs_with_goal and with_goal is None:
             raise ValueError(
                 "This planner was fitted with a with_goal hook, which a file cannot hold. "

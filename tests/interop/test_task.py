@@ -16,6 +16,7 @@ from minari.dataset.minari_storage import MinariStorage
 from latent_agents.data.minari_task import metadata_for, task_of
 from latent_agents.interop.access import env_spec, make_env
 from latent_agents.interop.fingerprints import fingerprint
+from latent_agents.interop.matching import check_matches, check_same
 from latent_agents.interop.task import Task
 from latent_agents.migrations.task import from_format_1
 from latent_agents.wrappers import AllowTransfer
@@ -73,10 +74,10 @@ def test_plain_and_numpy_arguments_come_back_from_a_file(load):
 )
 def test_another_value_of_any_kind_is_refused_unless_it_is_meant(make):
     saved, other = stored(cart(load=make(2))), gym.make(ID, load=make(3))
-    saved.check_same(cart(load=make(2)), "It")
+    check_same(saved, cart(load=make(2)), "It")
     with pytest.raises(ValueError, match=r"load=.*AllowTransfer"):
-        saved.check_matches(Task.of(other), "It")
-    saved.check_same(Task.of(AllowTransfer(other)), "It")
+        check_matches(saved, Task.of(other), "It")
+    check_same(saved, Task.of(AllowTransfer(other)), "It")
 
 
 def test_a_fingerprint_is_the_same_in_another_process():
@@ -86,23 +87,23 @@ def test_a_fingerprint_is_the_same_in_another_process():
 
 
 def test_a_stated_default_is_no_difference_but_a_registered_argument_is():
-    cart().check_same(cart(load=1, render_mode="rgb_array"), "It")
+    check_same(cart(), cart(load=1, render_mode="rgb_array"), "It")
     for other in (Task.of("HeavyCart-v0"), cart(width=6)):
         with pytest.raises(ValueError, match="same arguments"):
-            cart().check_matches(other, "It")
+            check_matches(cart(), other, "It")
 
 
 @pytest.mark.parametrize("change", [{"reward_type": "dense"}, {"max_episode_steps": 5}])
 def test_an_episodes_rules_may_change_except_in_a_resumed_run(change):
-    cart().check_matches(cart(**change), "It")
+    check_matches(cart(), cart(**change), "It")
     with pytest.raises(ValueError, match="was made for"):
-        cart().check_same(cart(**change), "It")
+        check_same(cart(), cart(**change), "It")
 
 
 def test_the_shipped_planner_meets_its_maze_under_other_rules(shipped):
-    shipped.task.check_same(Task.of(env_spec(LARGE, width=64, height=64)), "It")
+    check_same(shipped.task, Task.of(env_spec(LARGE, width=64, height=64)), "It")
     for other in ("LatentAgents/GatedMaze-v0", "PointMaze_Large_Diverse_GRDense-v3"):
-        shipped.task.check_matches(Task.of(env_spec(other, continuing_task=False)), "It")
+        check_matches(shipped.task, Task.of(env_spec(other, continuing_task=False)), "It")
 
 
 @pytest.mark.parametrize(
@@ -120,13 +121,13 @@ def test_a_file_supplies_nothing_that_could_name_code_or_a_file(load, tmp_path, 
 def test_arguments_that_an_old_dataset_model_never_held_are_not_held_against_it():
     content = {"kind": "CQL", "task": cart().to_json(), "sections": {}}
     from_format_1(content, {})
-    Task.from_json(content["task"]).check_matches(cart(load=3), "It")
+    check_matches(Task.from_json(content["task"]), cart(load=3), "It")
 
 
 def test_bounds_seen_in_arrays_need_only_lie_within_the_envs():
-    Task(Cart.observation_space, spaces.Box(-0.7, 1, (1,))).check_matches(cart(), "It")
+    check_matches(Task(Cart.observation_space, spaces.Box(-0.7, 1, (1,))), cart(), "It")
     with pytest.raises(ValueError, match="its actions lie in"):
-        Task(Cart.observation_space, spaces.Box(-2, 1, (1,))).check_matches(cart(), "It")
+        check_matches(Task(Cart.observation_space, spaces.Box(-2, 1, (1,))), cart(), "It")
 
 
 @pytest.mark.parametrize(
@@ -141,7 +142,7 @@ def test_bounds_seen_in_arrays_need_only_lie_within_the_envs():
 def test_spaces_come_back_from_a_file(space):
     task = Task(space, space)
     assert stored(task) == task
-    stored(task).check_same(task, "It")
+    check_same(stored(task), task, "It")
 
 
 def test_an_id_that_only_begins_like_a_known_one_is_unknown():
@@ -168,7 +169,7 @@ def test_arguments_travel_through_a_dataset(tmp_path_factory):
 def test_data_opens_where_its_simulator_is_not_installed(tmp_path, monkeypatch):
     monkeypatch.setitem(gym.registry, ID, spec := EnvSpec(ID, "absent:Cart"))
     task = task_of(dataset(tmp_path, Cart(), env_spec=spec.to_json()))
-    task.check_same(stored(task), "It")
+    check_same(task, stored(task), "It")
     assert task.env_id == ID
 
 
@@ -196,9 +197,9 @@ def test_a_run_resumes_only_under_the_wrappers_that_changed_its_task():
     watched = gym.wrappers.RecordEpisodeStatistics(gym.make(ID))
     saved = stored(Task.of(gym.wrappers.ClipReward(watched, 0, 1)))
     assert saved.wrappers == ("ClipReward",)
-    saved.check_same(Task.of(gym.wrappers.ClipReward(gym.make(ID), 0, 1)), "It")
+    check_same(saved, Task.of(gym.wrappers.ClipReward(gym.make(ID), 0, 1)), "It")
     with pytest.raises(ValueError, match="under ClipReward"):
-        saved.check_same(cart(), "It")
+        check_same(saved, cart(), "It")
 
 
 def test_a_vector_env_without_single_envs_is_refused_with_its_fix():

@@ -21,6 +21,7 @@ from latent_agents.agents.l3p.training_env import require_learnable
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.arrival import Reached
 from latent_agents.interop.batching import as_vec_env
+from latent_agents.interop.matching import check_matches, check_same
 from latent_agents.interop.task import Task
 from latent_agents.networks.layers import ACTIVATIONS, load_arrays, to_arrays
 from latent_agents.networks.seeding import draw_seed
@@ -200,7 +201,7 @@ class L3P(PlanningDDPG):
         if env is not None:
             envs = as_vec_env(env, model.n_envs)
             if state.training:
-                state.task.check_same(Task.of(envs), "This checkpoint")
+                check_same(state.task, Task.of(envs), "This checkpoint")
             model.set_env(envs)
             model.task = model.trainer.env.task
             if state.training:
@@ -212,7 +213,7 @@ class L3P(PlanningDDPG):
     def set_env(self, env: EnvSource, force_reset: bool = True) -> None:
         """Go on training in another env of the same task, with any replay that the model has."""
         envs = as_vec_env(env, self.n_envs)
-        self.task.check_matches(Task.of(envs), "This model")
+        check_matches(self.task, Task.of(envs), "This model")
         self._train_in(envs)
 
     def set_parameters(
