@@ -1,6 +1,6 @@
 """A point among keys, doors, levers and trapdoors, for tests of what a graph learns of its ways.
 
-In a map, ``a`` to ``c`` are keys and ``A`` to ``C`` their doors. Entering ``/`` throws a lever,
+In a map, ``a`` to ``f`` are keys and ``A`` to ``F`` their doors. Entering ``/`` throws a lever,
 which opens ``+`` and shuts ``-``, or the reverse; with key ``a`` on the map, it needs that key.
 ``v`` can only be passed downwards. ``?`` leads to one of the digits, and on ``~`` each step may.
 """
@@ -20,11 +20,13 @@ class Dungeon(gym.Env):
     def __init__(self, rows, origin=0.0, unit=1.0, keys_at_start=0.3):
         self.tiles = np.array([list(row) for row in rows])
         self.origin, self.unit, self.keys_at_start = origin, unit, keys_at_start
-        self.has = {tile: tile in self.tiles for tile in "abc/"}
+        self.has = {
+            tile: tile in self.tiles for tile in "abcdef/" if tile in "abc/" or tile in self.tiles
+        }
         self.floor = np.argwhere(np.isin(self.tiles, [".", "S", "G"]))
         self.exits = np.argwhere(np.char.isdigit(self.tiles))
         point = spaces.Box(-np.inf, np.inf, (2,), np.float64)
-        state = spaces.Box(-np.inf, np.inf, (7,), np.float64)
+        state = spaces.Box(-np.inf, np.inf, (3 + len(self.has),), np.float64)
         self.observation_space = spaces.Dict(
             observation=state, achieved_goal=point, desired_goal=point
         )
@@ -52,7 +54,7 @@ class Dungeon(gym.Env):
             if self._lets_in(self._tile(point + move), move):
                 point = point + move
         tile = self._tile(point)
-        if tile in "abc":
+        if tile in "abcdef":
             self.held[tile] = True
         elif tile == "/" and left != "/" and (self.held["a"] or not self.has["a"]):
             self.held["/"] = not self.held["/"]
@@ -69,7 +71,7 @@ class Dungeon(gym.Env):
         return self.tiles[round(point[0]), round(point[1])]
 
     def _lets_in(self, tile, move):
-        if tile in "ABC":
+        if tile in "ABCDEF":
             return self.held[tile.lower()]
         if tile in "+-":
             return self.held["/"] == (tile == "+")

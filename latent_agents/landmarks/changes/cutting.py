@@ -5,7 +5,7 @@ import numpy as np
 from latent_agents.arrays import Array, state_keys
 from latent_agents.data import motion
 from latent_agents.data.episodes import Episodes
-from latent_agents.landmarks.changes.parting import find_things
+from latent_agents.landmarks.changes.parting import find_things, travels
 from latent_agents.landmarks.changes.things import Things
 
 _CUT_OFF_SHARE = 0.3  # If more movements than this last to an episode's end, they are what ends it.
@@ -54,7 +54,8 @@ def consists_of_changes(episodes: Episodes) -> bool:
     """Whether the goal is something that the agent changes, rather than where the agent is.
 
     That holds if there are several parts, or one that is handled again and again, and any things
-    among them take turns, or rest for long spells while the rest of the state moves on.
+    among them take turns, or rest for long spells while the rest of the state moves on. So must
+    counters, if they are as few as the coordinates of a position on a grid.
     """
     if "achieved_goal" not in episodes.observations:
         return False
@@ -66,13 +67,17 @@ def consists_of_changes(episodes: Episodes) -> bool:
     parts = len(things.groups) + len(things.switches)
     if not len(first) or (parts < 2 and len(first) < 3 * len(ends)):
         return False
-    if not things.groups:
+    stepping = motion.step_sizes(goals, ends) > things.still
+    counters = [i for i in things.switches if travels(goals[:, i], stepping[:, i], things.still[i])]
+    on_a_grid = len(counters) in (2, 3) or (len(counters) == 1 and parts < 3)
+    if not things.groups and not on_a_grid:
         return True
-    each_moving = (motion.step_sizes(goals, ends) > things.still) @ things.members
+    each_moving = stepping @ things.members
     if (things.members.sum(axis=0) > 1).sum() > 1 and np.mean(each_moving.sum(axis=1) > 1) < 0.1:
         return True  # Several things in space take turns, so they are not one body's position.
-    moving = np.any(each_moving, axis=1)
-    resting = ~motion.during(*motion.bursts(moving, ends, things.pause.max()), rows)
+    moving = np.any(each_moving, axis=1) | np.any(stepping[:, counters], axis=1)
+    pause = max(things.pause.max(), motion.PAUSE * bool(counters))
+    resting = ~motion.during(*motion.bursts(moving, ends, pause), rows)
     activity = np.zeros(rows)
     for key in state_keys(episodes.observations):
         for column in episodes.observations[key][:rows].T:

@@ -45,7 +45,7 @@ def fit_model(
             effects.append(effect)
             unexplained &= ~explained
         clean.append(~np.any(unexplained, axis=1))
-    rules = list(obstacles(space, examples, clean, before, rng))
+    rules = list(obstacles(space, examples, shifts, clean, before, rng))
     places = list(_places(space, examples, triggers, rng))
     durations = [steps[kinds == each.kind] if len(each.before) else steps for each in examples]
     size = before.shape[1]
@@ -66,19 +66,16 @@ def fit_model(
 def _shift_kinds(shifted: Array, counts: Array) -> tuple[Array, Array]:
     """Return the distinct shifts, and each change's number among them or -1.
 
-    A rare shift that is the sum of two common ones is left out: those two just fell on one step.
+    A rare shift that is the sum of two far more common ones is left out: they fell on one step.
     """
     shifts, numbers, seen = np.unique(shifted, axis=0, return_inverse=True, return_counts=True)
     kept = np.any(shifts, axis=1)
     if kept.any():
         kept[np.argsort(-seen)[_MOST_KINDS:]] = False
-        rare = seen < _RARE * np.median(seen[numbers])
-        common = shifts[kept & ~rare]
-        known = {shift.tobytes() for shift in common}
-        for index in np.flatnonzero(kept & rare):
-            kept[index] = known.isdisjoint(
-                rest.tobytes() for rest in (shifts[index] - common) % counts
-            )
+        for index in np.flatnonzero(kept & (seen < _RARE * np.median(seen[numbers]))):
+            common = shifts[kept & (_RARE * seen > seen[index])]
+            rests = (rest.tobytes() for rest in (shifts[index] - common) % counts)
+            kept[index] = {shift.tobytes() for shift in common}.isdisjoint(rests)
     return shifts[kept], np.where(kept, np.cumsum(kept) - 1, -1)[numbers]
 
 

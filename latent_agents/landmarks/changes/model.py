@@ -92,8 +92,7 @@ class ChangeModel:
             starts = states if thing < 0 else before.reshape(-1, size)
             features = self.space.features(starts, thing, aimed.reshape(-1, size))
             features = features.reshape(len(states), -1, features.shape[1])
-            which, met = _met(self.obstacles, features, kinds)
-            costs[:, chosen] += np.where(met, penalties[which], 0).sum(axis=-1)
+            costs[:, chosen] += _charged(self.obstacles, penalties, features, kinds)
             if thing >= 0:
                 costs[:, chosen] += self._parking(before, aimed, thing, goal)
             after[:, chosen] = self._with_side_effects(before, aimed, features, kinds, goal)
@@ -113,13 +112,9 @@ class ChangeModel:
 
     def _aimed(self, states: Array, thing: int, kinds: Array, targets: Array) -> Array:
         """Return the states that options of one thing, or shifts, lead to without side effects."""
-        things = self.space.things
         if thing >= 0:
-            return np.where(things.members[:, thing], targets, states[:, None])
-        aimed = np.repeat(states[:, None], len(kinds), axis=1)
-        levels = states[:, None, things.switches].astype(int) + self.shifts[kinds]
-        aimed[..., things.switches] = levels % self.space.counts
-        return aimed
+            return np.where(self.space.things.members[:, thing], targets, states[:, None])
+        return self.space.shifted(states[:, None], self.shifts[kinds])
 
     def _parking(self, before: Array, aimed: Array, thing: int, goal: Array) -> Array:
         """Return the cost of putting a thing elsewhere than at its goal, least out of the way."""
@@ -155,6 +150,17 @@ class ChangeModel:
 def effect_inputs(before: Array, aimed: Array) -> Array:
     """Return what a side effect is a linear function of."""
     return np.concatenate([np.ones((*aimed.shape[:-1], 1)), before, aimed], axis=-1)
+
+
+def _charged(rules: Rules, penalties: Array, features: Array, kinds: Array) -> Array:
+    """Return the sum of the penalties of the rules that each state and kind meet."""
+    which = np.flatnonzero(np.isin(rules.kind, kinds))
+    state, row, met = np.nonzero(rules.hold(features, which))
+    # Shifts share a row of features and differ in kind. One thing's moves do the opposite.
+    column = np.searchsorted(kinds, rules.kind[which[met]]) + row
+    shape = len(features), len(kinds)
+    flat = np.ravel_multi_index((state, column), shape)
+    return np.bincount(flat, penalties[which[met]], shape[0] * shape[1]).reshape(shape)
 
 
 def _met(rules: Rules, features: Array, kinds: Array) -> tuple[Array, Array]:

@@ -16,6 +16,8 @@ _TOLERANCE_SHARE = 0.12  # Of a thing's typical displacement.
 _SIZE_SHARE = 0.55  # Of how close two things come, so that neither is taken for the other.
 _PAUSE_SHARE = 0.15  # Of a typical movement's duration.
 _SELDOM_ALONE = 0.2
+_SELDOM_STOPS = 0.1  # The share of rests among the rows at a level that is only passed through.
+_PASSING_SHARE = 0.25  # Of a thing's steps, that leave such levels.
 _FEWEST_RIDES = 5
 _FLOAT32_ROUNDING = 2e-7
 
@@ -28,8 +30,11 @@ def find_things(episodes: Episodes) -> Things:
     moving = motion.step_sizes(goals, ends) > still
     owner = np.where(moving.any(axis=0), SWITCH, FIXED)
     columns = zip(goals.T, moving.T, still, strict=True)
-    travelling = np.flatnonzero([_travels(*column) for column in columns])
+    travelling = np.flatnonzero([travels(*column) for column in columns])
     owner[travelling] = travelling[_first_companions(moving[:, travelling], ends)]
+    for group in groups_of(owner):
+        if _goes_cell_by_cell(goals[:, group], moving[:, group], still[group]):
+            owner[group] = SWITCH
     tolerance = 2 * still + _FLOAT32_ROUNDING * np.abs(goals).max(axis=0) * (owner == FIXED)
     path, driven, pause = np.ones(len(owner)), np.zeros(len(owner), bool), np.zeros(len(owner), int)
     family, trips = _families(goals, owner), []
@@ -79,19 +84,39 @@ def _with_riders_behind(things: Things, trips: list[tuple[Array, Array]]) -> Arr
     return path
 
 
-def _travels(column: Array, moving: Array, still: float) -> bool:
+def travels(column: Array, moving: Array, still: float) -> bool:
     """Whether a coordinate passes through the values on its way, as a position on a grid does."""
     if not moving.any():
         return False
-    if (levels := motion.levels(column, still)) is None:
+    if (at := _level_indices(column, still)) is None:
         return True
-    if len(levels) == 2:
-        return False
-    if moving[1:][moving[:-1]].mean() > max(0.6, 2 * moving.mean()):  # It moves in runs.
-        return True
-    rows, bounds = np.flatnonzero(moving), (levels[1:] + levels[:-1]) / 2
-    jumps = np.searchsorted(bounds, column[rows + 1]) - np.searchsorted(bounds, column[rows])
-    return bool(np.mean(np.abs(jumps) == 1) > 0.95)
+    jumps = np.diff(at)[moving[:-1]]
+    return bool(at.max() > 1 and (_in_runs(moving) or np.mean(np.abs(jumps) == 1) > 0.95))
+
+
+def _goes_cell_by_cell(places: Array, moving: Array, still: Array) -> bool:
+    """Whether travelling coordinates are counters, or those of a piece on a board.
+
+    They stop at whichever of their few levels they reach, so each step is a change with its own
+    preconditions. That is not so of what is carried across a grid in one go.
+    """
+    for column, moves, threshold in zip(places.T, moving.T, still, strict=True):
+        if (at := _level_indices(column, threshold)) is None:
+            return False
+        only_passed = np.bincount(at, ~moves) < _SELDOM_STOPS * np.bincount(at)
+        if only_passed[at[moves]].mean() > _PASSING_SHARE:
+            return False
+    return len(still) == 1 or not _in_runs(np.any(moving, axis=1))
+
+
+def _level_indices(column: Array, still: float) -> Array | None:
+    """Return which of its few levels a coordinate is at in each row; ``None`` if it has many."""
+    levels = motion.levels(column, still)
+    return None if levels is None else np.searchsorted((levels[1:] + levels[:-1]) / 2, column)
+
+
+def _in_runs(moving: Array) -> bool:
+    return bool(moving[1:][moving[:-1]].mean() > max(0.6, 2 * moving.mean()))
 
 
 def _first_companions(moving: Array, ends: Array) -> Array:

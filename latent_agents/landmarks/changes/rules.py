@@ -76,13 +76,14 @@ class Rules:
         )
 
 
-def find_rules(wanted: Array, exceptions: Array, weight: float = 1.0) -> list[Rule]:
+def find_rules(wanted: Array, exceptions: Array, weight: float | None = 1.0) -> list[Rule]:
     """Cover rows of ``wanted`` with rules that nearly no row of ``exceptions`` meets, best first.
 
     Args:
         wanted: Features, shape ``(n, features)``.
         exceptions: Likewise.
         weight: What one wanted row counts, in exceptions that would be expected by chance.
+            ``None`` spreads the exceptions over the rows that no rule has yet covered.
     """
     if not len(wanted):
         return []
@@ -92,16 +93,22 @@ def find_rules(wanted: Array, exceptions: Array, weight: float = 1.0) -> list[Ru
         for rows in (wanted, exceptions)
     )
     if not len(exceptions):
-        return [Rule.of([], weight * len(wanted))] * (weight * len(wanted) > SIGNIFICANCE)
+        evidence = (weight or 0) * len(wanted)
+        return [Rule.of([], evidence)] * (evidence > SIGNIFICANCE)
     rules: list[Rule] = []
     for depth in range(1, _DEPTH + 1):  # Short rules go first, since they generalise best.
-        while len(rules) < _MOST_RULES:
-            miner = _Miner(bins, spoilers, weight, cuts)
+        while len(rules) < _MOST_RULES and len(bins):
+            miner = _Miner(bins, spoilers, weight or len(spoilers) / len(bins), cuts)
             if not (box := miner.best_box(depth)):
                 break
             rules.append(miner.rule(box))
             bins = bins[~_inside(bins, box)]
     return rules
+
+
+def evidence_of(expected: Array, seen: Array) -> Array:
+    """Return the evidence for a rule with ``seen`` exceptions, where chance gives ``expected``."""
+    return np.where(seen <= _MOST_EXCEPTIONS * expected, expected - _EXCEPTION * seen, 0)
 
 
 def _cuts(first: Array, second: Array) -> Array:
@@ -176,8 +183,7 @@ class _Miner:
         """Return the expected and seen exceptions, and the evidence, under one more condition."""
         expected = self._weight * self._counts(self._wanted, box) * self._is_cut
         seen = self._counts(self._exceptions, box)
-        clear = seen <= _MOST_EXCEPTIONS * expected
-        return expected, seen, np.where(clear, expected - _EXCEPTION * seen, 0)
+        return expected, seen, evidence_of(expected, seen)
 
     def _counts(self, bins: Array, box: Box) -> Array:
         """Count a box's rows below and above each cut of each feature: ``(2, features, cuts)``."""

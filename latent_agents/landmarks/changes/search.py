@@ -12,6 +12,7 @@ from latent_agents.landmarks.changes.model import ChangeModel, Options
 
 _GREED = 1.5  # The estimate's weight. It trades the proof of a shortest plan for a quick one.
 _LEAST_CHARGE = 100  # A round costs as much time as this many states, however few it makes.
+_BARRED_SHIFT = 0.02  # In states: the time that it takes to rule a shift out.
 _MOST_AT_ONCE = 64
 _FAILURE_COST = 1.5  # In changes.
 _GIVE_UP = 3  # Failures in a row.
@@ -115,12 +116,13 @@ class _Search:
         states = np.array([nodes[key][3] for key in batch])
         strict = self._usable is not None
         after, costs = self._model.outcomes(states, self._options, self._goal, strict)
-        self.made += max(costs.size, _LEAST_CHARGE)
         for row, key in enumerate(batch):
             costs[row] += nodes[key][0]
             for option, count in self._failures.by_state.get(key, {}).items():
                 costs[row, option] += _FAILURE_COST * count
         allowed = np.isfinite(costs) & (True if self._usable is None else self._usable)
+        moves = self._options.kind >= len(self._model.shifts)
+        self.made += max(int(np.where(allowed | moves, 1, _BARRED_SHIFT).sum()), _LEAST_CHARGE)
         parents, options = np.nonzero(allowed)
         after = after[allowed]
         columns = (costs[allowed], self._estimate(after), parents, options)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from latent_agents.arrays import Array
+from latent_agents.landmarks.changes.rules import Rule
 from latent_agents.landmarks.changes.things import Things
 
 _MOST_PAIR_FLAGS = 400
@@ -97,24 +98,46 @@ class StateSpace:
         return np.append(of_state, np.full(features - len(of_state), of_thing)) / 3
 
     def flags(self, states: Array) -> Array:
-        """Return whether each switch is at each level, and each dial so far ahead of each other.
+        """Return whether each switch is at each level, and so far ahead of each with as many.
 
-        A dial is a switch of three levels or more. These follow the state among the features.
+        The latter are left out where no two have the same three levels or more, or where they
+        would be too many. These follow the state among the features.
         """
         switch, other, counts, level = self._flags
         switches = np.column_stack([states[:, self.things.switches], np.zeros(len(states))])
         return (switches[:, switch] - switches[:, other]) % counts == level
 
+    def rule_of(self, flags: Array, evidence: float, certain: bool = True) -> Rule:
+        """Return the rule that holds where all of up to three flags do."""
+        conditions = [(len(self.things.owner) + flag, 1, 0.5) for flag in flags.tolist()]
+        return Rule.of(conditions, evidence)._replace(certain=certain)
+
+    def level_flags(self, chosen: Array) -> Array:
+        """Return the flags that tell the levels of the ``chosen`` switches, switch by switch."""
+        switch, other, _, _ = self._flags
+        return np.flatnonzero(chosen[switch] & (other < 0))
+
+    def flags_before(self, flags: Array, shift: Array) -> Array:
+        """Return the flags that a shift turns into these."""
+        (switch, other, counts, level), shift = self._flags[:, flags], np.append(shift, 0)
+        return flags - level + (level - shift[switch] + shift[other]) % counts
+
+    def shifted(self, states: Array, shifts: Array) -> Array:
+        """Return states with shifts added to their switches. The leading axes broadcast."""
+        levels = (states[..., self.things.switches].astype(int) + shifts) % self.counts
+        after = np.broadcast_to(states, (*levels.shape[:-1], states.shape[-1])).copy()
+        after[..., self.things.switches] = levels
+        return after
+
     @cached_property
     def _flags(self) -> Array:
         """For each flag: a switch, the one that it is measured from or -1, its levels, and one."""
         counts = self.counts.tolist()
-        pairs = [
-            (a, b) for a, b in combinations(range(len(counts)), 2) if counts[a] == counts[b] > 2
-        ]
-        if sum(counts[switch] for switch, _ in pairs) > _MOST_PAIR_FLAGS:
-            pairs = []
-        pairs += [(switch, -1) for switch in range(len(counts))]
+        alike = [(a, b) for a, b in combinations(range(len(counts)), 2) if counts[a] == counts[b]]
+        dials = [(a, b) for a, b in alike if counts[a] > 2]
+        choices = (alike if dials else [], dials, [])
+        pairs = next(c for c in choices if sum(counts[a] for a, _ in c) <= _MOST_PAIR_FLAGS)
+        pairs = pairs + [(switch, -1) for switch in range(len(counts))]
         flags = [(a, b, counts[a], level) for a, b in pairs for level in range(counts[a])]
         return np.array(flags, int).reshape(-1, 4).T
 
