@@ -5,7 +5,8 @@ import numpy as np
 from latent_agents.arrays import Array, state_keys
 from latent_agents.data import motion
 from latent_agents.data.episodes import Episodes
-from latent_agents.landmarks.changes.parting import find_things, travels
+from latent_agents.data.lasting import travels
+from latent_agents.landmarks.changes.parting import find_things
 from latent_agents.landmarks.changes.things import Things
 
 _CUT_OFF_SHARE = 0.3  # If more movements than this last to an episode's end, they are what ends it.

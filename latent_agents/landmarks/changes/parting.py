@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from latent_agents.arrays import Array
 from latent_agents.data import motion
 from latent_agents.data.episodes import Episodes
+from latent_agents.data.lasting import in_runs, level_indices, stillness, travels
 from latent_agents.landmarks.changes.things import FIXED, SWITCH, Things, groups_of
 
 _TOLERANCE_SHARE = 0.12  # Of a thing's typical displacement.
@@ -26,7 +27,7 @@ def find_things(episodes: Episodes) -> Things:
     """Return the parts of the episodes' achieved goals."""
     ends = motion.first_episodes(episodes.ends)
     goals = episodes.observations["achieved_goal"][: ends[-1] + 1].astype(float)
-    still = np.array([motion.rest_threshold(column, ends) for column in goals.T])
+    still = np.array([stillness(column, ends) for column in goals.T])
     moving = motion.step_sizes(goals, ends) > still
     owner = np.where(moving.any(axis=0), SWITCH, FIXED)
     columns = zip(goals.T, moving.T, still, strict=True)
@@ -84,16 +85,6 @@ def _with_riders_behind(things: Things, trips: list[tuple[Array, Array]]) -> Arr
     return path
 
 
-def travels(column: Array, moving: Array, still: float) -> bool:
-    """Whether a coordinate passes through the values on its way, as a position on a grid does."""
-    if not moving.any():
-        return False
-    if (at := _level_indices(column, still)) is None:
-        return True
-    jumps = np.diff(at)[moving[:-1]]
-    return bool(at.max() > 1 and (_in_runs(moving) or np.mean(np.abs(jumps) == 1) > 0.95))
-
-
 def _goes_cell_by_cell(places: Array, moving: Array, still: Array) -> bool:
     """Whether travelling coordinates are counters, or those of a piece on a board.
 
@@ -101,22 +92,12 @@ def _goes_cell_by_cell(places: Array, moving: Array, still: Array) -> bool:
     preconditions. That is not so of what is carried across a grid in one go.
     """
     for column, moves, threshold in zip(places.T, moving.T, still, strict=True):
-        if (at := _level_indices(column, threshold)) is None:
+        if (at := level_indices(column, threshold)) is None:
             return False
         only_passed = np.bincount(at, ~moves) < _SELDOM_STOPS * np.bincount(at)
         if only_passed[at[moves]].mean() > _PASSING_SHARE:
             return False
-    return len(still) == 1 or not _in_runs(np.any(moving, axis=1))
-
-
-def _level_indices(column: Array, still: float) -> Array | None:
-    """Return which of its few levels a coordinate is at in each row; ``None`` if it has many."""
-    levels = motion.levels(column, still)
-    return None if levels is None else np.searchsorted((levels[1:] + levels[:-1]) / 2, column)
-
-
-def _in_runs(moving: Array) -> bool:
-    return bool(moving[1:][moving[:-1]].mean() > max(0.6, 2 * moving.mean()))
+    return len(still) == 1 or not in_runs(np.any(moving, axis=1))
 
 
 def _first_companions(moving: Array, ends: Array) -> Array:
