@@ -18,14 +18,14 @@ class World:
     travelling: tuple = ()
     """The coordinates that pass through the values between, where the others jump."""
 
-    def play(self, episodes=60, changes=25, seed=0, noise=0.0):
+    def play(self, episodes=60, changes=25, seed=0, noise=0.0, rest=9):
         """Record random changes. A hand, in the first two numbers, wanders between them."""
         rng, rows, ends = np.random.default_rng(seed), [], []
         for _ in range(episodes):
             state = np.array(self.start(rng), float)
             travels = np.isin(np.arange(len(state)), self.travelling)
             for _ in range(changes):
-                rows += [state] * 9
+                rows += [state] * rest
                 if not (moves := self.moves(state, rng)):
                     break
                 after = np.array(moves[rng.integers(len(moves))], float)
@@ -107,6 +107,50 @@ def keys(count):
         return [_with(state, int(state.sum()), 1)] if not state.all() else []
 
     return World(lambda rng: np.arange(count) < rng.integers(count), moves)
+
+
+def sliding(rows, columns):
+    """Each number is the tile in one cell. Tile 0 is the gap."""
+    beside = crosses(rows, columns) - np.eye(rows * columns)
+
+    def moves(state, _):
+        gap = state.argmin()
+        return [_with(state, [gap, at], [state[at], 0]) for at in np.flatnonzero(beside[gap])]
+
+    return World(lambda rng: rng.permutation(rows * columns), moves)
+
+
+def pieces(rows, columns, count):
+    """The same puzzle, or one with more gaps, told by the row and column of each piece."""
+    cells = np.indices((rows, columns)).reshape(2, -1).T
+
+    def moves(state, _):
+        apart = np.abs(state.reshape(-1, 1, 2) - cells).sum(axis=-1)
+        steps = np.argwhere((apart == 1) & (apart > 0.5).all(axis=0))
+        return [_with(state, [2 * piece, 2 * piece + 1], cells[to]) for piece, to in steps]
+
+    return World(lambda rng: rng.permutation(cells)[:count].ravel(), moves)
+
+
+def crafting():
+    """Counts of wood, planks, sticks and tools, of which each is made from the ones before."""
+    recipes = np.array([(1, 0, 0, 0), (-1, 1, 0, 0), (0, -2, 1, 0), (-1, 0, -1, 1)])
+    return World(
+        lambda rng: np.zeros(4),
+        lambda state, _: [each for each in state + recipes if 0 <= each.min() <= each.max() <= 4],
+    )
+
+
+def lorry():
+    """A lorry on a road with four stops, and two parcels. It takes one, whose place is then 4."""
+
+    def moves(state, _):
+        found = [_with(state, 0, stop) for stop in range(4) if abs(stop - state[0]) == 1]
+        if 4 in state:
+            return [*found, _with(state, state.argmax(), state[0])]
+        return found + [_with(state, parcel, 4) for parcel in (1, 2) if state[parcel] == state[0]]
+
+    return World(lambda rng: rng.integers(4, size=3), moves)
 
 
 def blocks(count):

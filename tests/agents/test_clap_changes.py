@@ -29,6 +29,24 @@ class Lights(gym.Env):
         return self.state, float(solved), solved, False, {"success": solved}
 
 
+class Dials(gym.Env):
+    """Three dials of ten digits. Each turns either way if the one before shows 5 or more."""
+
+    observation_space, action_space = spaces.Box(0, 9, (3,), np.float64), spaces.Discrete(6)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.goal = self.np_random.integers(10, size=(2, 3)).astype(float)
+        return self.state, {"goal": self.goal}
+
+    def step(self, action):
+        dial, back = divmod(int(action), 2)
+        if dial == 0 or self.state[dial - 1] >= 5:
+            self.state = (self.state + (1 - 2 * back) * np.eye(3)[dial]) % 10
+        solved = bool((self.state == self.goal).all())
+        return self.state, float(solved), solved, False, {"success": solved}
+
+
 @pytest.fixture(scope="module")
 def play():
     return worlds.workshop_play()
@@ -57,6 +75,17 @@ def test_presses_that_take_one_step_are_not_overshot(tmp_path):
     agent = la.load(tmp_path / "lights")
     env = AsGoalEnv(gym.wrappers.TimeLimit(Lights(), 9), agent.achieved, "goal", 0.5)
     assert agent.landmarks.kind == "changes"
+    assert la.evaluate(agent, agent.wrap(env), 10).success_rate == 1
+
+
+def test_a_dial_is_turned_the_way_that_the_plan_says():
+    env, actions, seen = Dials(), np.random.default_rng(0).integers(6, size=(100, 60)), []
+    for episode, row in enumerate(actions):
+        seen += [env.reset(seed=episode)[0], *(env.step(action)[0] for action in row[:-1])]
+    ends = np.arange(actions.size) % 60 == 59
+    data = la.Episodes.from_arrays(np.array(seen), actions.ravel(), ends, achieved="auto")
+    agent = la.CLaP(data, seed=0, updates=400, **SMALL).learn()
+    env = AsGoalEnv(gym.wrappers.TimeLimit(Dials(), 30), agent.achieved, "goal", 0.5)
     assert la.evaluate(agent, agent.wrap(env), 10).success_rate == 1
 
 

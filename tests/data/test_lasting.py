@@ -15,6 +15,14 @@ def test_the_worlds_coordinates_last_and_the_robots_do_not():
     assert lasting_coordinates(np.hstack([seen, extras]), data.ends) == list(range(3, 10))
 
 
+@pytest.mark.parametrize("rest", [3, 9])
+def test_a_switch_that_most_changes_work_lasts_too_but_a_gripper_does_not(rest):
+    data = worlds.hanoi(4).play(rest=rest)
+    seen = data.observations["observation"]
+    closed = np.diff(seen[:, 2:], axis=0, prepend=0).any(axis=1)
+    assert lasting_coordinates(np.column_stack([seen, closed]), data.ends) == [2, 3, 4, 5]
+
+
 def test_in_a_maze_the_position_lasts(maze_data):
     data = la.Episodes.load(maze_data)
     assert lasting_coordinates(data.observations["observation"], data.ends) == [0, 1]

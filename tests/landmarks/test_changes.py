@@ -1,5 +1,7 @@
 """The graph of changes, on worlds whose rules the tests know and the planner does not."""
 
+from dataclasses import replace
+
 import change_worlds as worlds
 import numpy as np
 import pytest
@@ -45,6 +47,35 @@ def test_a_route_honours_preconditions_even_away_from_the_goal(world, start, goa
     assert len(subgoals) == fewest
 
 
+@pytest.mark.parametrize(
+    "world",
+    [
+        worlds.sliding(2, 3),
+        pytest.param(worlds.sliding(3, 3), marks=pytest.mark.slow),
+        worlds.pieces(2, 3, 5),
+        pytest.param(worlds.pieces(3, 3, 8), marks=pytest.mark.slow),
+        worlds.pieces(5, 5, 2),
+        worlds.crafting(),
+        worlds.lorry(),
+    ],
+)
+def test_counters_and_pieces_that_change_at_every_step_go_by_their_rules(world):
+    planner, rng = fit(world, {"episodes": 120, "rest": 1}), np.random.default_rng(1)
+    for _ in range(5):
+        start = goal = np.array(world.start(rng), float)
+        for _ in range(25):
+            goal = rng.choice(world.moves(goal, rng))
+        if (start != goal).any():
+            assert world.allows(start, planner.route(start, goal).subgoals)
+
+
+def test_a_busy_switch_is_told_from_its_noise():
+    world = worlds.hanoi(4)
+    subgoals = fit(world, {"noise": 0.05, "rest": 2}).route([0] * 4, [2] * 4).subgoals
+    assert len(subgoals) == 15
+    assert world.allows([0] * 4, subgoals.round())
+
+
 @pytest.mark.parametrize(("rows", "columns", "levels"), [(4, 6, 2), (3, 3, 3), (2, 3, 4)])
 def test_up_to_millions_of_states_take_few_to_search(rows, columns, levels):
     world, presses = worlds.lights(rows, columns, levels), worlds.crosses(rows, columns)
@@ -76,9 +107,11 @@ def test_the_fewest_shifts_are_those_that_brute_force_finds(modulus):
     assert ShiftTable(shifts, np.full(4, modulus)).fewest(every).tolist() == expected
 
 
-def test_a_tower_is_taken_down_from_the_top_and_built_from_the_bottom():
+@pytest.mark.parametrize(("travelling", "rest"), [(range(6), 9), ((), 9), ((), 1)])
+def test_a_tower_is_taken_down_from_the_top_and_built_from_the_bottom(travelling, rest):
     start, goal = [5, 0, 5, 1, 5, 2], [5, 1, 5, 2, 5, 0]
-    subgoals = fit(worlds.blocks(3)).route(start, goal).subgoals
+    world = replace(worlds.blocks(3), travelling=travelling)
+    subgoals = fit(world, {"rest": rest}).route(start, goal).subgoals
     moved = np.abs(np.diff([start, *subgoals], axis=0)).reshape(-1, 3, 2).max(axis=2) > 0.1
     assert np.nonzero(moved)[1].tolist() == [2, 1, 0, 2, 0, 1]
 

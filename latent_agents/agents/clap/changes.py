@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
@@ -44,6 +45,7 @@ class ChangeBriefing(Briefing):
     tolerance: Tensor
     path: Tensor
     switches: Tensor
+    dials: Tensor
 
     def __init__(self, tables: Mapping[str, Array]) -> None:
         super().__init__(int(tables["robot"].sum()), 0)
@@ -60,6 +62,8 @@ class ChangeBriefing(Briefing):
         head = {key: episodes.observations[key][: ends[-1] + 1] for key in keys}
         states, things = side_by_side(head, keys).astype(float), require_things(episodes)
         own = {"tolerance": things.tolerance, "path": things.path, "switches": things.switches}
+        levels = (motion.levels(states[:, at], things.still[at]) for at in things.switches)
+        own["dials"] = things.switches[[each is not None and len(each) > 2 for each in levels]]
         briefing = cls(asdict(Layout.find(states, ends, things)) | own)
         briefing.units.fit(torch.as_tensor(states))
         return briefing
@@ -67,6 +71,7 @@ class ChangeBriefing(Briefing):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], prefix: str) -> Self:
         """Rebuild a briefing from its saved buffers, whose sizes depend on its data."""
+        arrays = {f"{prefix}dials": np.zeros(0, int), **arrays}  # Not every file lists them.
         tables = {name: arrays[prefix + name] for name in ChangeBriefing.__annotations__}
         return load_arrays(cls(tables), arrays, prefix)
 
@@ -82,6 +87,9 @@ class ChangeBriefing(Briefing):
         switching = (lack.abs() > self.tolerance)[..., self.switches]
         parts = [2 * switching, _LEVELS * scores[..., self.switches]]
         parts.append(_LEVELS * switching * aims[..., self.switches])
+        if len(self.dials):  # With more than two levels, it matters from where and to where.
+            turned = (lack.abs() > self.tolerance)[..., self.dials]
+            parts += [2 * turned * each[..., self.dials] for each in (scores, aims, lack.sign())]
         if len(self.posed):
             mismatch = (switching[..., None, :] != self.patterns).sum(-1)
             away = (states[..., self.posed] - self.poses[mismatch.argmin(-1)]) / self.pose_spreads

@@ -11,6 +11,7 @@ from latent_agents.landmarks.changes.things import Things
 
 _CUT_OFF_SHARE = 0.3  # If more movements than this last to an episode's end, they are what ends it.
 _RESTING_SHARE = 0.25
+_EVENTFUL = 0.2  # The share of steps on a grid that may also work a switch.
 
 
 def require_things(episodes: Episodes) -> Things:
@@ -56,7 +57,7 @@ def consists_of_changes(episodes: Episodes) -> bool:
 
     That holds if there are several parts, or one that is handled again and again, and any things
     among them take turns, or rest for long spells while the rest of the state moves on. So must
-    counters, if they are as few as the coordinates of a position on a grid.
+    counters, if they could be a position on a grid.
     """
     if "achieved_goal" not in episodes.observations:
         return False
@@ -70,14 +71,13 @@ def consists_of_changes(episodes: Episodes) -> bool:
         return False
     stepping = motion.step_sizes(goals, ends) > things.still
     counters = [i for i in things.switches if travels(goals[:, i], stepping[:, i], things.still[i])]
-    on_a_grid = len(counters) in (2, 3) or (len(counters) == 1 and parts < 3)
-    if not things.groups and not on_a_grid:
+    if not things.groups and not _may_be_a_cell(stepping, counters):
         return True
     each_moving = stepping @ things.members
     if (things.members.sum(axis=0) > 1).sum() > 1 and np.mean(each_moving.sum(axis=1) > 1) < 0.1:
         return True  # Several things in space take turns, so they are not one body's position.
     moving = np.any(each_moving, axis=1) | np.any(stepping[:, counters], axis=1)
-    pause = max(things.pause.max(), motion.PAUSE * bool(counters))
+    pause = max(things.pause.max(), motion.PAUSE if counters else 2)
     resting = ~motion.during(*motion.bursts(moving, ends, pause), rows)
     activity = np.zeros(rows)
     for key in state_keys(episodes.observations):
@@ -86,6 +86,15 @@ def consists_of_changes(episodes: Episodes) -> bool:
                 activity += np.minimum(motion.step_sizes(column, ends) / (column.std() or 1), 1)
     busy = activity > 0.25 * activity[moving].mean()
     return bool(np.mean(resting & busy) > _RESTING_SHARE)
+
+
+def _may_be_a_cell(stepping: Array, counters: list[int]) -> bool:
+    """Whether some switches that step by one could be a position on a grid, given all steps."""
+    others = np.delete(stepping, counters, axis=1)
+    if len(counters) == 1:  # A corridor, perhaps two cells wide.
+        return bool(others.any(axis=0).sum() < 2)
+    walking = np.any(stepping[:, counters], axis=1)
+    return len(counters) in (2, 3) and others[walking].any(axis=1).mean() < _EVENTFUL
 
 
 def _lies_in(column: Array, goals: Array) -> bool:

@@ -19,6 +19,7 @@ _PAUSE_SHARE = 0.15  # Of a typical movement's duration.
 _SELDOM_ALONE = 0.2
 _SELDOM_STOPS = 0.1  # The share of rests among the rows at a level that is only passed through.
 _PASSING_SHARE = 0.25  # Of a thing's steps, that leave such levels.
+_LEAP = 0.6  # Of a coordinate's spread.
 _FEWEST_RIDES = 5
 _FLOAT32_ROUNDING = 2e-7
 
@@ -29,24 +30,19 @@ def find_things(episodes: Episodes) -> Things:
     goals = episodes.observations["achieved_goal"][: ends[-1] + 1].astype(float)
     still = np.array([stillness(column, ends) for column in goals.T])
     moving = motion.step_sizes(goals, ends) > still
-    owner = np.where(moving.any(axis=0), SWITCH, FIXED)
-    columns = zip(goals.T, moving.T, still, strict=True)
-    travelling = np.flatnonzero([travels(*column) for column in columns])
-    owner[travelling] = travelling[_first_companions(moving[:, travelling], ends)]
-    for group in groups_of(owner):
-        if _goes_cell_by_cell(goals[:, group], moving[:, group], still[group]):
-            owner[group] = SWITCH
+    halt = 0 if _leap(goals, moving, still) else motion.PAUSE
+    owner = _owners(goals, moving, still, ends, halt)
     tolerance = 2 * still + _FLOAT32_ROUNDING * np.abs(goals).max(axis=0) * (owner == FIXED)
     path, driven, pause = np.ones(len(owner)), np.zeros(len(owner), bool), np.zeros(len(owner), int)
     family, trips = _families(goals, owner), []
     for group in groups_of(owner):
-        first, last = motion.bursts(np.any(moving[:, group], axis=1), ends, motion.PAUSE)
+        first, last = motion.bursts(np.any(moving[:, group], axis=1), ends, halt)
         trips.append((goals[first], goals[last]))
         places = goals[:, group]
         covered = np.append(0, np.linalg.norm(motion.step_sizes(places, ends), axis=1).cumsum())
         moved = np.linalg.norm(places[last] - places[first], axis=1)
         path[group] = motion.weighted_median(covered[last] - covered[first], moved)
-        pause[group] = max(2, _PAUSE_SHARE * motion.weighted_median(last - first, moved))
+        pause[group] = halt and max(2, _PAUSE_SHARE * motion.weighted_median(last - first, moved))
         alone = ~(np.abs(goals[last] - goals[first]) > still)[:, owner == SWITCH].any(axis=1)
         driven[group] = moved @ alone < _SELDOM_ALONE * moved.sum()
         peers = [each for each in groups_of(owner) if family[each[0]] == family[group[0]]]
@@ -57,6 +53,21 @@ def find_things(episodes: Episodes) -> Things:
         tolerance[group] = max(near, still[group].max())
     things = Things(owner, family, still, tolerance, path, driven, pause)
     return replace(things, path=_with_riders_behind(things, trips))
+
+
+def _owners(goals: Array, moving: Array, still: Array, ends: Array, halt: int) -> Array:
+    """Return ``Things.owner``, where a movement may halt for ``halt`` steps and go on."""
+    owner = np.where(moving.any(axis=0), SWITCH, FIXED)
+    columns = zip(goals.T, moving.T, still, strict=True)
+    travelling = np.flatnonzero([travels(*column) for column in columns])
+    owner[travelling] = travelling[_first_companions(moving[:, travelling], ends, halt)]
+    for group in groups_of(owner):
+        if _goes_cell_by_cell(goals[:, group], moving[:, group], still[group]):
+            owner[group] = SWITCH
+        elif not halt:
+            joined = np.union1d(group, _taken_along(goals, moving, group, owner == SWITCH))
+            owner[joined] = joined[0]
+    return owner
 
 
 def _with_riders_behind(things: Things, trips: list[tuple[Array, Array]]) -> Array:
@@ -85,6 +96,24 @@ def _with_riders_behind(things: Things, trips: list[tuple[Array, Array]]) -> Arr
     return path
 
 
+def _leap(goals: Array, moving: Array, still: Array) -> bool:
+    """Whether there are coordinates with many values, and all get anywhere in a single step."""
+    leaps = [
+        np.median(np.abs(np.diff(column))[moves[:-1]]) > _LEAP * column.std()
+        for column, moves, threshold in zip(goals.T, moving.T, still, strict=True)
+        if moves.any() and motion.levels(column, threshold) is None
+    ]
+    return bool(leaps) and all(leaps)
+
+
+def _taken_along(goals: Array, moving: Array, group: Array, switches: Array) -> Array:
+    """Return the switches that are a leaping thing's height or shelf: they jump only with it."""
+    alone = moving[~np.any(moving[:, group], axis=1)].sum(axis=0)
+    spans = np.ptp(goals, axis=0)
+    in_scale = spans > _TOLERANCE_SHARE / 2 * spans[group].max()
+    return np.flatnonzero(switches & in_scale & (alone < 0.02 * moving.sum(axis=0)))
+
+
 def _goes_cell_by_cell(places: Array, moving: Array, still: Array) -> bool:
     """Whether travelling coordinates are counters, or those of a piece on a board.
 
@@ -100,13 +129,14 @@ def _goes_cell_by_cell(places: Array, moving: Array, still: Array) -> bool:
     return len(still) == 1 or not in_runs(np.any(moving, axis=1))
 
 
-def _first_companions(moving: Array, ends: Array) -> Array:
+def _first_companions(moving: Array, ends: Array, halt: int) -> Array:
     """Return the first of each column's group: those that mostly move with it, or only with it."""
     touched = np.zeros((moving.shape[1],) * 2)
-    counts = np.cumsum(np.pad(moving, ((3, 2), (0, 0))), axis=0, dtype=np.int32)
+    slack = min(halt, 2)  # Steps before and after a burst that count as part of it.
+    counts = np.cumsum(np.pad(moving, ((slack + 1, slack), (0, 0))), axis=0, dtype=np.int32)
     for index, column in enumerate(moving.T):
-        first, last = motion.bursts(column, ends, motion.PAUSE)
-        met = counts[last + 4] > counts[first]  # Within two steps of the burst.
+        first, last = motion.bursts(column, ends, halt)
+        met = counts[last + 2 * slack] > counts[first]
         touched[index] = (last - first) @ met / (last - first).sum()
     labels = connected_components((np.minimum(touched, touched.T) > 0.5) | (touched > 0.9))[1]
     return np.unique(labels, return_index=True)[1][labels]
