@@ -127,8 +127,9 @@ def _with_busy_switches(lasting: list[int], columns: dict[int, Array], ends: Arr
     switches = {}
     for index, column in columns.items():
         moving = motion.step_sizes(column, ends) > (still := stillness(column, ends))
-        if moving.any() and not travels(column, moving, still):
-            switches[index] = moving, level_indices(column, still)
+        at = level_indices(column, still)
+        if at is not None and moving.any() and not travels(column, moving, still):
+            switches[index] = moving, at
     if not lasting or not switches.keys() >= set(lasting):
         return lasting
     (rows,) = np.nonzero(np.any([switches[index][0] for index in lasting], axis=0))

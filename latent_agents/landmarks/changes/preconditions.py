@@ -115,10 +115,10 @@ def _hunches(space: StateSpace, before: Array, imagined: Array) -> list[Rule]:
 
     Its evidence comes from the ``imagined`` changes that no other rule has explained.
     """
-    seen, size = space.flags(before).any(axis=0), before.shape[1]
+    seen, size = np.asarray(space.flags(before).any(axis=0)), before.shape[1]
     expected = (
         imagined[:, size : size + len(seen)].sum(axis=0) * len(before) / max(len(imagined), 1)
     )
     certain = expected > SIGNIFICANCE + np.log(len(seen) or 1)
     flags = np.flatnonzero(~seen & (expected > 0))
-    return [space.rule_of(flag[None], expected[flag], certain[flag]) for flag in flags]
+    return [space.rule_of(np.array([flag]), expected[flag], certain[flag]) for flag in flags]

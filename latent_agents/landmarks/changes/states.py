@@ -135,7 +135,7 @@ class StateSpace:
         counts = self.counts.tolist()
         alike = [(a, b) for a, b in combinations(range(len(counts)), 2) if counts[a] == counts[b]]
         dials = [(a, b) for a, b in alike if counts[a] > 2]
-        choices = (alike if dials else [], dials, [])
+        choices: tuple[list[tuple[int, int]], ...] = (alike if dials else [], dials, [])
         pairs = next(c for c in choices if sum(counts[a] for a, _ in c) <= _MOST_PAIR_FLAGS)
         pairs = pairs + [(switch, -1) for switch in range(len(counts))]
         flags = [(a, b, counts[a], level) for a, b in pairs for level in range(counts[a])]
