@@ -222,12 +222,14 @@ class LandmarkPlanner(Planner):
         """
         import networkx
 
+        if isinstance(self.graph, ChangeGraph):
+            raise TypeError("A graph of changes makes its nodes while it searches. Use route().")
         plan, graph = self.overview(), networkx.DiGraph()
         graph.add_nodes_from((node, {"goal": goal}) for node, goal in enumerate(self.landmarks))
         if plan.contexts is not None and plan.context_names:
             names = {node: plan.context_names[at] for node, at in enumerate(plan.contexts)}
             networkx.set_node_attributes(graph, names, "context")
-        pairs = [] if plan.edges is None else [*map(tuple, plan.edges.tolist())]
+        pairs = [*map(tuple, np.asarray(plan.edges).tolist())]
         graph.add_edges_from(pairs)
         columns = {"weight": plan.edge_costs, "steps": plan.edge_steps, "jump": plan.jumps}
         for name, column in columns.items():

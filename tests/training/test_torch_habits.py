@@ -126,7 +126,7 @@ def test_autocast_around_a_first_action_does_not_outlast_it(episodes):
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_a_planner_is_fitted_with_gradients_turned_off(episodes, mode, monkeypatch):
-    monkeypatch.setattr("latent_agents.landmarks.fitting._DATASET_UPDATES", 20)
+    monkeypatch.setattr("latent_agents.landmarks.places.dataset_fitting._UPDATES", 20)
     with mode():
         planner = la.LandmarkPlanner.from_dataset(episodes, seed=0)
     usual = la.LandmarkPlanner.from_dataset(episodes, seed=0)
