@@ -36,6 +36,7 @@ def test_the_form_of_the_env_does_not_change_the_result():
 def test_intervals_by_hand():
     result = la.evaluate(StraightController(), "PointMaze_Open-v3", 10)
     assert result.success_interval == pytest.approx((10 / (10 + 1.96**2), 1), abs=1e-4)
+    assert str(result).startswith("10 episodes: success 1 (0.722 to 1), return ")
     margin = 2.262 * np.std([r.episode_return for r in result.episodes], ddof=1) / 10**0.5
     assert result.return_interval == pytest.approx(
         (result.mean_return - margin, result.mean_return + margin), abs=0.01

@@ -111,7 +111,7 @@ def record(
         drawing: How goals are drawn.
         out: The folder for the clips. Those in it are kept.
         episodes: How many.
-        size: Width and height in pixels.
+        size: The shorter side, in pixels.
         fps: Frames per second of playback. Each step is a frame.
         format: Of the clips.
         camera: The name of one of a MuJoCo env's cameras.

@@ -54,6 +54,19 @@ class Evaluation:
     subgoal_share: float
     episodes: list[EpisodeRecord] = field(repr=False)
 
+    def __str__(self) -> str:
+        figures = (
+            ("success", self.success_rate, self.success_interval),
+            ("return", self.mean_return, self.return_interval),
+            ("score", self.score, self.score_interval),
+            ("steps to the goal", self.mean_steps_to_goal, None),
+        )
+        return f"{len(self.episodes)} episodes: " + ", ".join(
+            f"{name} {mean:.4g}" + (" ({:.3g} to {:.3g})".format(*interval) if interval else "")
+            for name, mean, interval in figures
+            if mean is not None
+        )
+
     def to_json(self) -> Json:
         """Return the result as plain values."""
         return asdict(self)

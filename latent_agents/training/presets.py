@@ -18,7 +18,16 @@ def choose(
     names = [field.name for field in fields(config)]
     if unknown := sorted(settings.keys() - names):
         raise TypeError(f"Unknown settings {unknown}. {type(config).__name__} has {names}.")
-    return replace(config, **settings)
+    counts = {field.name for field in fields(config) if field.type in (int, int | None)}
+    whole = {name: _whole(name, settings[name]) for name in counts & settings.keys()}
+    return replace(config, **{**settings, **whole})
+
+
+def _whole(name: str, value: object) -> object:
+    """Let a count be written as ``1e4``."""
+    if isinstance(value, float) and not value.is_integer():
+        raise ValueError(f"{name} must be a whole number, got {value}.")
+    return int(value) if isinstance(value, float) else value
 
 
 def check_names(

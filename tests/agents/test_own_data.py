@@ -123,6 +123,15 @@ def test_better_further_data_raises_the_return_that_is_asked_for(tmp_path):
     la.DecisionTransformer(poor, **TINY).learn(1).save(tmp_path / "model")
     model = la.load(tmp_path / "model", dataset=good).learn(1)
     assert model.target_return == model.decoder.return_range[1] == 10
+    la.CLaP(poor, **TINY).learn(20).save(tmp_path / "model")
+    assert la.load(tmp_path / "model", dataset=good).learn(20).planner.target_return == 10
+
+
+def test_a_count_may_be_written_as_a_whole_float():
+    data = la.Episodes.from_arrays(np.eye(2), [0.0, 1.0], [0, 1], [1, 1])
+    assert la.DecisionTransformer(data, updates=1e1, **TINY).learn().num_timesteps == 10
+    with pytest.raises(ValueError, match="updates must be a whole number"):
+        la.DecisionTransformer(data, updates=2.5)
 
 
 @pytest.mark.parametrize(("first", "further"), [([0, 1], [0, 2]), ([0.0, 1.0], [-1.0, 1.0])])

@@ -171,6 +171,8 @@ class CLaP(DecisionTransformer):
         if self._planner is None:
             encoder = self._learn_encoder(steps, points, counts["encoder"])
             self._planner = self._bridge_planner(episodes, steps, encoder, points, final_point)
+        elif self._planner.target_return != self.target_return:  # Further data were better.
+            self._planner = replace(self._planner, target_return=self.target_return)
         encoder = deepcopy(self._planner.encoder).to(self.device).requires_grad_(False)
 
         task_goals = final_point.expand_as(points)
