@@ -14,6 +14,8 @@ _USUAL_LEAD = 0.85  # The quantile of the steps before a change, beyond which pl
 _STRAY_PERCENT = 15  # Of such steps, that are learned from all the same.
 _OPENING_STEPS = 8
 _OPENING_PERCENT = 4  # Of a batch. Every episode passes through its first steps, but play seldom.
+# From few changes a decoder would learn each by heart, telling them apart by how a thing was held.
+_BLUR, _ENOUGH_STEPS = 0.5, 100_000
 
 
 class ChangeWindows:
@@ -42,7 +44,7 @@ class ChangeWindows:
         # A stray row gives way to one between ``low`` and ``high``.
         low = np.where(labelled, (first - usual)[change], episodes.per_row(episodes.starts))
         high = np.where(labelled, over[change], rows)
-        self._windows = windows
+        self._windows, self._blur = windows, _BLUR * (1 - len(goals) / _ENOUGH_STEPS)
         self._aim, self._low, self._high, self._stray = (
             torch.as_tensor(each, device=windows.points.device)
             for each in (aim, low, high, ~labelled | (rows < low))
@@ -56,4 +58,10 @@ class ChangeWindows:
         stray = self._stray[rows] & (luck >= _STRAY_PERCENT)
         rows = torch.where(stray, low + steps.below(self._high[rows] - low), rows)
         rows = torch.where(luck < _OPENING_PERCENT, opening, rows)
-        return self._windows(rows, self._windows.points[self._aim[rows]])
+        window, actions = self._windows(rows, self._windows.points[self._aim[rows]])
+        if self._blur > 0:
+            assert window.plans is not None
+            window.plans.add_(
+                torch.randn_like(window.plans, generator=steps.generator), alpha=self._blur
+            )
+        return window, actions
