@@ -19,7 +19,7 @@ AnyEnv: TypeAlias = "gym.Env | VectorEnv | VecEnv"
 EnvSource: TypeAlias = "gym.Env | VecEnv | Callable[[], gym.Env] | EnvSpec | str"
 
 
-def env_spec(env_id: str, max_episode_steps: int | None = None, **kwargs: object) -> EnvSpec:
+def env_spec(env_id: str, /, max_episode_steps: int | None = None, **kwargs: object) -> EnvSpec:
     """Return the spec of what ``gym.make`` would make of the same arguments."""
     module, _, env_id = env_id.rpartition(":")
     if module:
@@ -36,7 +36,7 @@ def env_spec(env_id: str, max_episode_steps: int | None = None, **kwargs: object
     )
 
 
-def make_env(env_id: str | EnvSpec, **kwargs: Any) -> gym.Env:
+def make_env(env_id: str | EnvSpec, /, **kwargs: Any) -> gym.Env:
     """Call ``gym.make``, and remove the file that each maze leaves in the temp folder."""
     env = gym.make(env_id, **kwargs)
     remove_scene_file(env)
