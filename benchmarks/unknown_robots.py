@@ -1,7 +1,9 @@
-"""L3P with its defaults on Fetch under ids that no profile knows, with shuffled observations."""
+"""L3P with its defaults on robots under an id that no profile knows, observed in another order."""
 
+import car  # noqa: F401 (registers the id)
 import gymnasium as gym
 import numpy as np
+from robots import TIP_TO_TIP
 
 from latent_agents.bench import Job, Table
 from latent_agents.bench.work import train_l3p
@@ -31,17 +33,26 @@ class Disguised(gym.Env):
         return seen | {"observation": seen["observation"][self._order]}, *rest
 
 
-gym.register("Unknown-v0", Disguised, max_episode_steps=50)
+gym.register("Unknown-v0", Disguised)
+
+
+def runs(
+    task: str, env_id: str, limit: int, steps: int, seeds: int, options: dict | None = None
+) -> list[Job]:
+    """Return a task's jobs, which are tested with these reset options."""
+    arguments = {"env_id": env_id, "max_episode_steps": limit}
+    config = {"env": "Unknown-v0", "arguments": arguments, "steps": steps}
+    config["tests"] = {"test": {"options": options}}
+    return [Job(task, "L3P", seed, train_l3p, config) for seed in range(seeds)]
+
 
 JOBS = [
-    Job(
-        task,
-        "L3P",
-        0,
-        train_l3p,
-        {"env": "Unknown-v0", "arguments": {"env_id": env_id}, "steps": 64_000},
-    )
-    for task, env_id in (("Push", "FetchPush-v4"), ("Pick and place", "FetchPickAndPlace-v4"))
+    *runs("Push", "FetchPush-v4", 50, 120_000, 2),
+    *runs("Pick and place", "FetchPickAndPlace-v4", 50, 272_000, 2),
+    *runs("Slide", "FetchSlide-v4", 50, 496_000, 1),
+    *runs("Ant U-maze", "LatentAgents/AntMaze-UMaze-v0", 500, 1_000_000, 2, TIP_TO_TIP),
+    *runs("Hand reach", "HandReach-v3", 50, 300_000, 1),
+    *runs("Car", "Car-v0", 400, 200_000, 1, {"ends": True}),
 ]
 COLUMNS = {
     "Ever reached": "test.planned.success",
@@ -50,4 +61,4 @@ COLUMNS = {
     "Env steps": "env_steps",
     "CPU seconds": "training_seconds",
 }
-PAGE, REPORTS = "../docs/l3p.md", [Table("fetch", JOBS, COLUMNS, provenance=True)]
+PAGE, REPORTS = "../docs/l3p.md", [Table("robots", JOBS, COLUMNS, provenance=True)]

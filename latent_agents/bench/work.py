@@ -71,7 +71,7 @@ def train_l3p(
             model = L3P("MultiInputPolicy", spec, seed=seed, **settings or {})
         for test in tests.values():  # So that a mistake in one shows now, not after training.
             evaluate(model, spec, **_in_brief(test, 1))
-        steps = steps or model.task.training_steps
+        steps = steps or model.budget
         progress.resume(model.num_timesteps, steps, curve_points)
         remaining = steps - model.num_timesteps
         model.learn(remaining, progress, reset_num_timesteps=False, checkpoint=checkpoint)

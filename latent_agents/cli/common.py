@@ -24,7 +24,7 @@ def require_new_file(path: Path, overwrite: bool) -> None:
 
 def require_budget(model: "la.L3P", steps: int | None) -> int:
     """Return ``steps`` or else the task's budget, unless L3P would learn nothing from so few."""
-    steps = model.task.training_steps if steps is None else steps
+    steps = model.budget if steps is None else steps
     if steps <= model.config.learning_starts:
         raise ValueError(f"Train for more than {model.config.learning_starts} steps, not {steps}.")
     return steps

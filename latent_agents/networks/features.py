@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from latent_agents.arrays import Array
+from latent_agents.arrays import Array, Json
 from latent_agents.networks.layers import Standardize, rounding
 
 PRIOR_LEGS_PER_STRIDE = 1 / 3
@@ -15,6 +15,7 @@ PRIOR_LEGS_PER_STRIDE = 1 / 3
 _FREQUENCIES = 32
 _FREQUENCY_SCALE = 1.5  # Radians per stride.
 FARTHEST_OFFSET = 4.0  # Strides. Farther goals look like this one, so nothing is extrapolated.
+LARGEST_STATE = 5.0  # Standard deviations. What was mostly at rest had tiny ones.
 
 
 def measure_stride(displacements: Array, goals: Array) -> Array:
@@ -71,7 +72,7 @@ class Features(nn.Module):
         self.register_buffer("frequencies", scale * torch.randn(goal_size, _FREQUENCIES))
 
     @property
-    def settings(self) -> dict[str, int | str | None]:
+    def settings(self) -> Json:
         """What builds these features again."""
         names = ("state_size", "goal_size", "leg_steps", "raw")
         return {name: getattr(self, name) for name in names}

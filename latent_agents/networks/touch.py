@@ -4,13 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latent_agents.arrays import Array, Batch, state_of
-from latent_agents.networks.features import FARTHEST_OFFSET, Features, Seen
+from latent_agents.arrays import Array, Batch, Json, state_of
+from latent_agents.networks.features import FARTHEST_OFFSET, LARGEST_STATE, Features, Seen
 
 _MOVING = 0.01  # Of the goals' spread, in one step.
 _FEWEST_TOUCHES = 4
 _CLOSER = 0.6  # At a touch, a hand is this much nearer to the object than usual, or more.
-_LARGEST_STATE = 5.0  # Standard deviations. An object that was mostly at rest had tiny ones.
 
 
 class TouchFeatures(Features):
@@ -35,7 +34,7 @@ class TouchFeatures(Features):
         self.register_buffer("contact", torch.zeros(goal_size))
 
     @property
-    def settings(self) -> dict[str, int | str | None]:
+    def settings(self) -> Json:
         """What builds these features again."""
         return super().settings | {"touch": True}
 
@@ -84,6 +83,6 @@ class TouchFeatures(Features):
             -FARTHEST_OFFSET, FARTHEST_OFFSET
         )
         near = 1.5 * torch.cat([2 * gaps / contact, offsets / contact], -1).tanh()
-        state = self.state(states).clamp(-_LARGEST_STATE, _LARGEST_STATE)
+        state = self.state(states).clamp(-LARGEST_STATE, LARGEST_STATE)
         # An object at its goal needs no touch.
         return Seen(torch.cat([distances + way * carry.clamp(max=1), *parts, far, near, state], -1))

@@ -6,17 +6,21 @@ from torch import Tensor, nn
 from latent_agents.arrays import Json
 from latent_agents.envs.bodies import Body, View, body_named
 from latent_agents.networks.features import Features, Seen
+from latent_agents.networks.limbs import LimbFeatures
 from latent_agents.networks.touch import TouchFeatures
 
+_KINDS = ("body", "touch", "power")
 _FRAME_HINT = 1 / 8  # A critic is told the frame faintly, so that frames share what it learns.
 
 
 def features_from(settings: Json) -> Features:
-    """Invert ``Features.settings``. A body's view, or raw inputs, take the place of ``touch``."""
-    sizes = {name: value for name, value in settings.items() if name not in ("body", "touch")}
+    """Invert ``Features.settings``. A body's view takes the place of any other kind."""
+    sizes = {name: value for name, value in settings.items() if name not in _KINDS}
     body = body_named(settings["body"]) if settings.get("body") else Body
     if body.view is not Body.view:
         return ViewedFeatures(body, **sizes)
+    if settings.get("power"):
+        return LimbFeatures(**sizes, power=settings["power"])
     return (TouchFeatures if settings.get("touch") and not sizes.get("raw") else Features)(**sizes)
 
 
@@ -34,7 +38,7 @@ class ViewedFeatures(Features):
         self.size += body.frames + self.actor_size - state_size
 
     @property
-    def settings(self) -> dict[str, int | str | None]:
+    def settings(self) -> Json:
         """What builds these features again."""
         return super().settings | {"body": self.body.name}
 

@@ -48,9 +48,9 @@ class L3P(PlanningDDPG):
         policy: ``"MultiInputPolicy"``.
         env: A goal env's id or a function that makes one, which are run ``n_envs`` times; or an
             env or a ``VecEnv``, which are stepped as given.
-        preset: ``"default"``, ``"ant"``, ``"strong-ant"``, ``"gripper"``, ``"object"``,
-            ``"paper"`` or an ``L3PConfig``. ``"auto"`` is the one that the task's profile names,
-            or is chosen from a few random steps in an env that has none.
+        preset: ``"default"``, ``"object"``, ``"indirect"``, ``"legged"``, ``"ant"``,
+            ``"strong-ant"``, ``"gripper"``, ``"paper"`` or an ``L3PConfig``. ``"auto"`` is the one
+            that the task's profile names, or is chosen from a few random steps in any other env.
         reached: Maps batches of achieved and desired goals to booleans. It is needed where the
             reward is dense. A file cannot hold it, so give it again to train a loaded model.
         learning_rate: A number, or an SB3 schedule.
@@ -139,6 +139,11 @@ class L3P(PlanningDDPG):
     def planned_timesteps(self) -> int:
         """The step count at which the latest ``learn`` was to end."""
         return self._total_timesteps
+
+    @property
+    def budget(self) -> int:
+        """The env steps that suit this task and these settings."""
+        return self.config.budget or self.task.training_steps
 
     def wrap(self, env: EnvSource) -> Any:
         """Return an env or a ``VecEnv`` under this model's planner."""

@@ -64,8 +64,14 @@ class L3PConfig:
     """The name of a hand-written view and failure test: ant, strong-ant, gripper or your Body's."""
     touch: bool = False
     """The achieved goal is an object that must be touched, so look for a hand in the state."""
+    power: float | None = None
+    """Makes the actor a gait, blind to the place, that uses this share of the action range."""
     stride: float | None = None
     """How far the achieved goal moves in a horizon. By default it is measured."""
+    least_stride: float = 0.0
+    """A measured stride is widened to this many radii of arrival, within the range of the goals."""
+    budget: int | None = None
+    """The env steps of the command line's runs. By default the task's."""
     exploration: Literal["frontier", "task", "paper"] = "frontier"
     """Trips nearby and journeys to rare landmarks; the task's goal; or that goal, planned half
     the time."""
@@ -94,8 +100,10 @@ class L3PConfig:
         require_compile(self.compile)
         if self.raw_inputs and self.body:
             raise ValueError("raw_inputs leaves no place for a body's view. Pass body=None too.")
-        if self.stride == 0 or self.cooldown > 1:
-            raise ValueError("stride must be positive, and cooldown at most 1.")
+        if 0 in (self.stride, self.power) or max(self.cooldown, self.power or 0) > 1:
+            raise ValueError("stride and power must be positive, and cooldown and power at most 1.")
+        if self.power and (self.touch or self.raw_inputs):
+            raise ValueError("power goes with neither touch nor raw_inputs. Pass power=None.")
 
     def fitted_to(self, task: Task, n_envs: int) -> Self:
         """Fill in the settings that depend on the task and the number of envs."""
@@ -122,10 +130,8 @@ _ROBOT = L3PConfig(
     buffer_size=500_000,
     refit_every=32_000,
 )
-_ANT = replace(
+_WALKER = replace(
     _ROBOT,
-    body="ant",
-    stride=2.5,
     steps_per_update=8,
     future_share=0.5,
     nearby_share=0.5,
@@ -133,6 +139,7 @@ _ANT = replace(
     noise_steps=1,
     random_share=0.05,
 )
+_ANT = replace(_WALKER, body="ant", stride=2.5)
 _GRIPPER = replace(
     _ROBOT,
     body="gripper",
@@ -150,7 +157,13 @@ L3P_PRESETS = {
     "ant": _ANT,
     "strong-ant": replace(_ANT, body="strong-ant", noise_steps=2),
     "gripper": _GRIPPER,
-    "object": replace(_GRIPPER, body=None, stride=None, touch=True, learning_starts=4800),
+    "object": replace(
+        _GRIPPER, body=None, stride=None, touch=True, learning_starts=4800, budget=275_000
+    ),
+    "indirect": replace(
+        _WALKER, least_stride=5, steps_per_update=6, noise=0.3, noise_steps=4, random_share=0.15
+    ),
+    "legged": replace(_WALKER, least_stride=5, power=0.5, budget=1_000_000),
     "paper": L3PConfig(
         n_envs=1,
         net_arch=(256, 256, 256),

@@ -27,7 +27,10 @@ class LandmarkNetworks(nn.Module):
 
     def __init__(self, policy: L3PPolicy) -> None:
         super().__init__()
-        features = policy.features.settings | {"state_size": 0, "body": None, "touch": False}
+        own = policy.features.settings
+        features = {name: own[name] for name in ("goal_size", "leg_steps", "raw")} | {
+            "state_size": 0
+        }
         hidden = get_actor_critic_arch(policy.net_arch)[1]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
         self.autoencoder = AutoEncoder(policy.features.goal_size)
@@ -95,6 +98,11 @@ class Learner:
             seen, later = self._replay.moves(_MEASURED_STEPS, features.leg_steps)
             goals, desired = seen["achieved_goal"], seen["desired_goal"]
             stride = measure_stride(later["achieved_goal"] - goals, np.vstack([goals, desired]))
+            if radii := self._config.least_stride:
+                widest = np.ptp(np.vstack([goals, desired]), axis=0) / 2
+                stride = stride.clip(
+                    np.minimum(radii * self._replay.radii(goals[0], stride), widest)
+                )
             features.measure(stride, goals, state_of(seen))
             if isinstance(features, TouchFeatures):
                 episodes = self._replay.episodes()

@@ -6,10 +6,13 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
+from latent_agents.arrays import Array
 from latent_agents.envs.profiles import profile_for
 from latent_agents.interop.task import Task
 
 _TRIES = 16
+_DIRECT = 0.6  # Arms and balls measure 0.8 or more, and cars and ants under 0.2.
+_FAR = 2.0
 _AT_REST = 1e-3  # Of the goals' spread, in half a subgoal horizon.
 
 
@@ -17,27 +20,67 @@ def preset_for(task: Task, envs: VecEnv | None) -> str:
     """Return the name of the preset that the task's profile states, or that its envs call for."""
     if envs is None or task.profile != profile_for(None):
         return task.profile.online_recipe
-    return "object" if _share_at_rest(task, envs) > 0.5 else "default"
+    goals, paths, actions = _random_tries(task, envs)
+    if _share_at_rest(goals, paths) > 0.5:
+        return "object"
+    if _directness(paths, actions) > _DIRECT:
+        return "default"
+    # An arm may have as many motors as a walker, but its goals lie where it flails.
+    strayed = np.linalg.norm(np.nan_to_num(paths - paths[:, :1]), axis=-1).max(axis=1)
+    travels = np.linalg.norm(goals.std(axis=0)) > _FAR * np.median(strayed)
+    return "legged" if travels and actions.shape[-1] > task.goal_size else "indirect"
 
 
-def _share_at_rest(task: Task, envs: VecEnv) -> float:
-    """Return the share of random tries that leave the achieved goal where it was.
-
-    A robot that is its own goal moves in all of them, and an object only when it is touched.
-    """
-    space, rng, goals, moves = task.action_space, np.random.default_rng(0), [], []
+def _random_tries(task: Task, envs: VecEnv) -> tuple[Array, Array, Array]:
+    """Return the tries' starts and goals, and their achieved goals and actions by try and step."""
+    space, rng = task.action_space, np.random.default_rng(0)
     assert isinstance(space, spaces.Box)
+    goals, paths, actions = [], [], []
     for _ in range(math.ceil(_TRIES / envs.num_envs)):
         envs.seed(int(rng.integers(2**30, 2**31)))
         seen, path = envs.reset(), []
         assert isinstance(seen, dict)
-        goals += [seen["achieved_goal"].copy(), seen["desired_goal"].copy()]
-        for _ in range(task.leg_steps):
-            actions = rng.uniform(space.low, space.high, (envs.num_envs, *space.shape))
-            seen = envs.step(actions.astype(space.dtype))[0]
+        goals += [seen["achieved_goal"].astype(float), seen["desired_goal"].astype(float)]
+        drawn = rng.uniform(space.low, space.high, (task.leg_steps, envs.num_envs, *space.shape))
+        for action in drawn:
+            seen, _, ended, _ = envs.step(action.astype(space.dtype))  # type: ignore[assignment]
             assert isinstance(seen, dict)
-            path.append(seen["achieved_goal"].astype(float))
-        # The first steps are left out, in which an object may still be settling.
-        moves.append(np.ptp(path[len(path) // 2 :], axis=0))
-    spread = np.linalg.norm(np.concatenate(goals).std(axis=0, dtype=float))
-    return float(np.mean(np.linalg.norm(np.concatenate(moves), axis=1) <= _AT_REST * spread))
+            path.append(np.where(ended[:, None], np.nan, seen["achieved_goal"].astype(float)))
+        paths.append(np.stack(path, axis=1))
+        actions.append(drawn.reshape(*drawn.shape[:2], -1).swapaxes(0, 1))
+    return np.concatenate(goals), np.concatenate(paths), np.concatenate(actions)
+
+
+def _share_at_rest(goals: Array, paths: Array) -> float:
+    """Return the share of tries that leave the achieved goal where it was.
+
+    A robot that is its own goal moves in all of them, and an object only when it is touched.
+    """
+    # The first steps are left out, in which an object may still be settling.
+    moves = np.linalg.norm(np.ptp(paths[:, paths.shape[1] // 2 :], axis=1), axis=1)
+    return float(np.mean(moves <= _AT_REST * np.linalg.norm(goals.std(axis=0))))
+
+
+def _directness(paths: Array, actions: Array) -> float:
+    """Return the share of the goal's changes of pace that one linear map of actions explains.
+
+    That is nearly all for a ball or a gripper. What a car's or a walker's actions do depends on
+    its heading and pose.
+    """
+    moves = np.diff(paths, axis=1)
+    columns = moves[:, 1:], moves[:, :-1], actions[:, 2:], actions[:, 1:-1]
+    known = np.isfinite(columns[0] + columns[1]).all(axis=-1)
+    if known.sum() < _TRIES + 4 * actions.shape[-1]:
+        return 1.0
+    move, before, *pushes = (each[known] - each[known].mean(axis=0) for each in columns)
+    coasting, driven = (
+        _typical_error(np.hstack(each), move) for each in ([before], [before, *pushes])
+    )
+    moved = coasting > 0
+    return 1 - float(np.mean(np.square(driven[moved] / coasting[moved]))) if moved.any() else 1.0
+
+
+def _typical_error(inputs: Array, outputs: Array) -> Array:
+    """Return each output's median error under a linear fit, which a few collisions do not sway."""
+    inputs = inputs / (inputs.std(axis=0) + 1e-300)
+    return np.median(np.abs(outputs - inputs @ np.linalg.lstsq(inputs, outputs)[0]), axis=0)

@@ -112,6 +112,14 @@ class HindsightReplay(BaseBuffer):
         later = self.ring.later(rows, steps, at_least=steps)
         return self._observations(rows.numpy()), self._observations(later.numpy())
 
+    def radii(self, goal: Array, units: Array) -> Array:
+        """Return how far from ``goal`` arrival holds along each coordinate, to within 5%."""
+        gaps = np.geomspace(1e-3, 1e3, 284)
+        near = goal + gaps[:, None, None] * np.diag(units)
+        near = near.reshape(-1, len(goal))
+        reached = self._reached(near, np.broadcast_to(goal, near.shape).copy())
+        return units * (gaps[:, None] * reached.reshape(len(gaps), -1)).max(axis=0)
+
     def draw(self, batches: int, size: int, stride: Array | None) -> Transitions:
         """Return relabelled batches, end to end. Any ``stride`` spreads the nearby goals."""
         ring, config = self.ring, self._config

@@ -120,6 +120,7 @@ class DDPGInRounds(DDPG):
                     "raw": config.raw_inputs,
                     "body": config.body,
                     "touch": config.touch,
+                    "power": config.power,
                 },
                 **self.policy_kwargs,
             ).to(self.device)

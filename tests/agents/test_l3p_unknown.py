@@ -1,4 +1,4 @@
-"""Goals that are objects, in envs that no profile knows."""
+"""L3P in envs that no profile knows: objects, vehicles and walkers."""
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +12,7 @@ from latent_agents.interop.access import make_env
 from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.task import Task
 from latent_agents.networks.touch import TouchFeatures
+from latent_agents.wrappers import AsGoalEnv
 
 ORDER = np.random.default_rng(0).permutation(25)
 
@@ -33,11 +34,30 @@ def unknown(env_id, order=slice(None)):
         (lambda: unknown("FetchReach-v4"), "default"),
         (lambda: unknown("PointMaze_Large-v3"), "default"),
         (lambda: make_room(scale=1e-6), "default"),
+        (lambda: unknown("LatentAgents/AntMaze-UMaze-v0"), "legged"),
+        (lambda: AsGoalEnv(gym.make("Pendulum-v1"), [0, 1], [1.0, 0.0], 0.1), "indirect"),
+        (lambda: gym.wrappers.TimeLimit(make_room(), 2), "default"),
     ],
 )
-def test_only_a_goal_that_waits_to_be_touched_is_an_object(make, preset):
+def test_the_preset_follows_from_how_actions_move_the_goal(make, preset):
     env = make()
     assert preset_for(Task.of(env), as_vec_env(env, 1)) == preset
+
+
+def test_a_walker_aims_beyond_its_goals_radius_and_uses_half_its_range(tmp_path):
+    def make():
+        return unknown("LatentAgents/AntMaze-UMaze-v0")
+
+    model = la.L3P("MultiInputPolicy", make, n_envs=2, learning_starts=200, seed=0).learn(400)
+    assert (model.preset, model.budget) == ("legged", 1_000_000)
+    assert model.policy.features.strides.std.tolist() == pytest.approx([5 * 0.45] * 2, rel=0.05)
+    assert 0.45 < np.abs(model.replay_buffer.episodes().actions).max() <= 0.5
+
+    model.save(tmp_path / "model")
+    seen = make().reset(seed=0)[0]
+    elsewhere = seen | {key: seen[key] + 3 for key in ("achieved_goal", "desired_goal")}
+    action = la.load(tmp_path / "model").predict(elsewhere, deterministic=True)[0]
+    np.testing.assert_allclose(action, model.predict(seen, deterministic=True)[0], atol=1e-6)
 
 
 def pushes(origin, with_hand):
