@@ -43,7 +43,7 @@ def _random_tries(task: Task, envs: VecEnv) -> tuple[Array, Array, Array]:
         goals += [seen["achieved_goal"].astype(float), seen["desired_goal"].astype(float)]
         drawn = rng.uniform(space.low, space.high, (task.leg_steps, envs.num_envs, *space.shape))
         for action in drawn:
-            seen, _, ended, _ = envs.step(action.astype(space.dtype))  # type: ignore[assignment]
+            seen, _, ended, _ = envs.step(action.astype(space.dtype))
             assert isinstance(seen, dict)
             path.append(np.where(ended[:, None], np.nan, seen["achieved_goal"].astype(float)))
         paths.append(np.stack(path, axis=1))
