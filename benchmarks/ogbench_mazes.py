@@ -1,17 +1,16 @@
 """CLaP with its defaults on OGBench's mazes. Make the data with ``ogbench_data.py`` first."""
 
-from typing import Any
-
-import gymnasium as gym
 import numpy as np
 from common import RESULTS_PAGE, SHARED
 from ogbench_tasks import clap, data_path, five_tasks, goal_env
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from latent_agents.bench import Job, Table
 from latent_agents.bench.suite import Result
-from latent_agents.wrappers import GoalBridgeWrapper
+from latent_agents.wrappers import VecGoalBridgeWrapper
 
 PLACE = [0, 1]
+_ENVS = 10
 DATASETS = (
     "pointmaze-giant-stitch",
     "pointmaze-teleport-navigate",
@@ -25,12 +24,9 @@ DATASETS = (
 def success(name: str, landmarks: bool, episodes: int, seed: int) -> Result:
     """Run a dataset's five tasks, with the landmarks or with the same decoder alone."""
     model, training = clap(SHARED / f"{name}-{seed}.safetensors", name, PLACE, seed)
-
-    def make() -> gym.Env[Any, Any]:
-        env = goal_env(name, PLACE)
-        return model.wrap(env) if landmarks else GoalBridgeWrapper(env, model.planner)
-
-    return five_tasks(model, make, episodes) | (training if landmarks else {})
+    envs = DummyVecEnv([lambda: goal_env(name, PLACE)] * _ENVS)
+    envs = model.wrap(envs) if landmarks else VecGoalBridgeWrapper(envs, model.planner)
+    return five_tasks(model, envs, episodes) | (training if landmarks else {})
 
 
 def pace(name: str) -> Result:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 from filelock import FileLock
 from ogbench_data import FOLDER
+from stable_baselines3.common.vec_env import VecEnv
 
 import latent_agents as la
 from latent_agents.bench.suite import Result
@@ -49,12 +50,10 @@ def clap(
     return la.CLaP.load(store), {"training_seconds": int(seconds.read_text())}
 
 
-def five_tasks(
-    agent: Any, make: Callable[[], gym.Env[Any, Any]], episodes: int = 50, seed: int = 0
-) -> Result:
+def five_tasks(agent: Any, envs: VecEnv, episodes: int = 50, seed: int = 0) -> Result:
     """Run ``episodes`` episodes of each task, and return the figures of all and of each task."""
     np.random.seed(seed)  # OGBench's jitter and teleports draw from the global generator.
     options = [{"task_id": task} for task in TASKS for _ in range(episodes)]
-    result = figures(agent, make, len(options), seed=seed, options=options)
+    result = figures(agent, envs, len(options), seed=seed, options=options)
     by_task = np.reshape(result["success"], (len(TASKS), episodes)).mean(axis=1)
     return result | {"tasks": {str(task): by_task[task - 1] for task in TASKS}}
