@@ -26,6 +26,7 @@ def clap(maze_data):
     return la.CLaP(maze_data, seed=0, **TINY).learn(2000)
 
 
+@pytest.mark.slow
 def test_it_learns_to_reach_and_hold_goals_in_the_recovered_env(clap, maze_data):
     env = minari.load_dataset(maze_data).recover_environment(eval_env=True)
     result = la.evaluate(clap, clap.wrap(env), 30, pairs="hard")
@@ -173,14 +174,14 @@ def test_an_unwrapped_env_gets_a_clear_error(shipped_clap):
 @pytest.mark.parametrize(("size", "score"), [("umaze", 150), ("medium", 170), ("large", 220)])
 def test_the_shipped_models_keep_their_scores(size, score):
     model = la.load(f"clap/maze2d-{size}")
-    assert la.evaluate(model, model.wrap(model.task.make()), 100).score >= score
+    assert la.evaluate(model, model.wrap(model.task.spec()), 100).score >= score
 
 
 @needs_cuda
 def test_a_model_trained_on_a_gpu_works_on_a_cpu(maze_data, tmp_path):
     la.CLaP(maze_data, seed=0, device="cuda").learn(3000).save(tmp_path / "model")
     model = la.load(tmp_path / "model", device="cpu")
-    assert la.evaluate(model, model.wrap(model.task.make()), 20).success_rate >= 0.9
+    assert la.evaluate(model, model.wrap(model.task.spec()), 20).success_rate >= 0.9
 
 
 def test_learning_again_keeps_the_bridge_and_the_held_out_episodes(maze_data, tmp_path):
@@ -198,6 +199,7 @@ class Noisy:
         return self.rng.normal(1, 0.5, (1, 1)).clip(0, 4).astype(np.float32), None
 
 
+@pytest.mark.slow
 def test_refinement_by_value_beats_the_data():
     data = la.collect("tests/noisy-dial-v0", Dial(), Noisy(), steps=5000)
     model = la.CLaP(data, preset="expert", seed=0, **TINY).learn(1500)

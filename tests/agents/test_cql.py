@@ -50,6 +50,7 @@ def data():
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.slow
 def test_it_beats_the_data_and_only_its_penalty_keeps_it_off_the_edge(data, device, tmp_path):
     def learn(penalty):
         settings = {"penalty": penalty, "target_gap": None, "device": device, **SMALL}
@@ -60,6 +61,7 @@ def test_it_beats_the_data_and_only_its_penalty_keeps_it_off_the_edge(data, devi
     assert learn(0.0) == -5
 
 
+@pytest.mark.slow
 def test_a_learned_factor_holds_the_gap_at_its_target(data):
     def gap(target):
         model = la.CQL(data, seed=0, penalty=0.3, target_gap=target, **SMALL).learn(800)

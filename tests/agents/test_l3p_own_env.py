@@ -67,6 +67,7 @@ def test_it_learns_wherever_the_origin_is_and_survives_a_file(arguments, tmp_pat
     assert success(la.load(tmp_path / "model"), field(**arguments)) == 1
 
 
+@pytest.mark.slow
 def test_it_learns_from_one_env_object_that_a_callback_also_resets():
     env = field()()
     callback = EvalCallback(env, eval_freq=730, n_eval_episodes=1, verbose=0, warn=False)
@@ -95,6 +96,7 @@ def test_a_dense_reward_needs_a_test_of_arrival_and_needs_it_again_after_loading
     assert la.L3P.load(tmp_path / "model", dense, reached=near).learn(16).num_timesteps == 16
 
 
+@pytest.mark.slow
 def test_a_users_body_gives_the_actors_inputs_and_ends_lost_episodes(tmp_path):
     class Rover(la.Body):
         def view(self, states, offsets):

@@ -27,6 +27,7 @@ def crossing(agent, make, planner=None, **options):
 
 
 @pytest.mark.parametrize(("scale", "rewards"), [(0.01, (-1, 0)), (100, (0, 1))])
+@pytest.mark.slow
 def test_a_frozen_agent_crosses_a_room_in_any_units(scale, rewards):
     def make():
         return make_room(scale=scale, rewards=rewards)
@@ -39,6 +40,7 @@ def test_a_frozen_agent_crosses_a_room_in_any_units(scale, rewards):
     assert planner.report.planned_success == 1
 
 
+@pytest.mark.slow
 def test_an_agent_that_makes_short_trips_but_cannot_follow_a_route_is_called_weak():
     class Heavy(RoomSteering):  # It can go anywhere but up.
         def predict(self, *args, **kwargs):
@@ -48,6 +50,7 @@ def test_an_agent_that_makes_short_trips_but_cannot_follow_a_route_is_called_wea
         assert from_agent(Heavy(), make_room, seed=0, steps=30_000).report.planned_success < 0.8
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_planner_whatever_the_global_generators(room_planner):
     np.random.seed(5)
     torch.manual_seed(5)
@@ -85,6 +88,7 @@ class Dense(WalledRoom):
         return observation, reward, False, self.steps >= 150, {}
 
 
+@pytest.mark.slow
 def test_a_dense_reward_needs_and_works_with_reached():
     with pytest.raises(ValueError, match="Pass reached="):
         from_agent(RoomSteering(), Dense)
@@ -139,6 +143,7 @@ def test_a_goal_held_in_a_second_form_needs_and_works_with_the_hook(tmp_path):
     assert rollout(OffsetSteering(), env, 150, options=ACROSS)[-1][2]["is_success"]
 
 
+@pytest.mark.slow
 def test_a_weak_agent_is_called_weak_and_left_unchanged():
     agent = PPO("MultiInputPolicy", make_env("PointMaze_UMaze-v3"), seed=0)
     before = copy.deepcopy(agent.policy.state_dict())
@@ -180,6 +185,7 @@ def test_a_stock_her_critic_under_vec_normalize_gives_a_working_planner():
         crossing(agent, make, planner, normalize=statistics)
 
 
+@pytest.mark.slow
 def test_planning_does_no_harm_where_the_goal_is_in_plain_sight():
     env, agent = "PointMaze_Open-v3", StraightController()
     planner = from_agent(agent, env, seed=0, steps=60_000)

@@ -54,6 +54,7 @@ def test_in_the_open_an_agent_acts_as_it_does_bare_unless_the_user_insists(alway
     assert (result.subgoal_share > 0) == always_plan
 
 
+@pytest.mark.slow
 def test_demonstrations_of_one_skill_give_a_planner_that_stands_back():
     rng, arc = np.random.default_rng(0), np.linspace(0, 1, 60)[:, None] ** [1, 3]
     seen = np.vstack([arc * rng.uniform(0.9, 1.1, 2) for _ in range(40)])

@@ -31,6 +31,7 @@ def tiles_on(route, rows):
     return {rows[row][column] for row, column in np.rint(route.subgoals).astype(int)}
 
 
+@pytest.mark.slow
 def test_a_one_way_passage_is_taken_only_its_way():
     planner, where = fitted(ONE_WAY), Dungeon(ONE_WAY).where
     down, up = planner.route(where("G"), where("S")), planner.route(where("S"), where("G"))
@@ -40,6 +41,7 @@ def test_a_one_way_passage_is_taken_only_its_way():
 
 
 @pytest.mark.parametrize("rows", [TRAPDOOR, pytest.param(SLIPPERY, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_short_way_that_may_end_in_a_trap_is_avoided(rows):
     planner, where = fitted(rows), Dungeon(rows).where
     assert success(dungeon(rows), None) < 0.8
@@ -93,6 +95,7 @@ def test_l3p_learns_to_fetch_a_key():
     assert la.evaluate(model, make, 16, planner=model.planner, options=options).success_rate == 1
 
 
+@pytest.mark.slow
 def test_on_a_grid_every_cell_is_a_landmark_and_routes_lose_no_step():
     class Grid(Dungeon):
         def reset(self, **kwargs):

@@ -110,6 +110,7 @@ def test_wrong_shapes_are_named(planner):
         planner.follow().subgoal(START)
 
 
+@pytest.mark.slow
 def test_routes_do_not_depend_on_the_origin_the_units_or_the_default_dtype(planner):
     far = {"origin": np.array([139.7, 35.7]), "unit": 1e-6}
     data, default = wandering(dungeon(HAIRPIN, **far)(), 150), torch.get_default_dtype()

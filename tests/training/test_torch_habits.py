@@ -34,6 +34,7 @@ def episodes(maze_data):
     return Episodes.load(maze_data)
 
 
+@pytest.mark.slow
 def test_a_used_planner_runs_in_forked_envs_of_a_process_with_several_threads():
     code = """if True:
         import gymnasium as gym, torch, latent_agents as la
