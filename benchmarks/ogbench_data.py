@@ -26,7 +26,7 @@ from tqdm import tqdm
 from latent_agents.arrays import Array
 
 FOLDER = Path(os.environ.get("OGBENCH_DATA", "runs/ogbench"))
-MAZE_STEPS, PLAY_STEPS = 1_000_000, 150_000
+MAZE_STEPS, PLAY_STEPS, PUZZLE_STEPS = 1_000_000, 150_000, 100_000
 
 _PART_STEPS = 10_000
 _EXPERT = "ant-expert.npz"
@@ -150,7 +150,8 @@ def main(
             raise ValueError(f"{name} is no point or ant maze, and no play dataset.")
         if name.startswith("ant") and not (folder / _EXPERT).exists():
             train_expert(folder / _EXPERT)
-        count = (PLAY_STEPS if name.endswith("play") else MAZE_STEPS) // _PART_STEPS
+        play = PUZZLE_STEPS if name.startswith("puzzle") else PLAY_STEPS
+        count = (play if name.endswith("play") else MAZE_STEPS) // _PART_STEPS
         with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
             made = pool.map(partial(_make_part, name, folder), range(count))
             parts = [dict(np.load(path)) for path in tqdm(made, name, count)]

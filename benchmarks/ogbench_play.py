@@ -21,7 +21,7 @@ from latent_agents.wrappers import VecGoalBridgeWrapper
 
 NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
-EPISODES = {NAMED: 50, AUTO: 50, STRAIGHT: 2, GREEDY: 2}  # Of each task.
+EPISODES = {NAMED: 50, AUTO: 50, STRAIGHT: 1, GREEDY: 1}  # Of each task.
 SEEDS = 2
 _ENVS = 5
 _FIRST_SEED = 100_000  # The recipe was chosen on episodes below this.
@@ -33,15 +33,15 @@ def cubes(count: int) -> list[int]:
 
 
 def buttons(count: int) -> list[int]:
-    """Return where the buttons' states are."""
-    return [20 + 4 * button for button in range(count)]
+    """Return where the buttons' states are: the first number of each one-hot pair."""
+    return [19 + 4 * button for button in range(count)]
 
 
 GOALS = {
     "cube-double": cubes(2),
     "cube-triple": cubes(3),
     "cube-quadruple": cubes(4),
-    "scene": [*cubes(1), 29, 33, 36, 38],
+    "scene": [*cubes(1), 28, 32, 36, 38],
     "puzzle-4x4": buttons(16),
     "puzzle-4x5": buttons(20),
     "puzzle-4x6": buttons(24),
