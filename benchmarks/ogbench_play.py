@@ -23,7 +23,7 @@ NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
 EPISODES = {NAMED: 50, AUTO: 50, STRAIGHT: 1, GREEDY: 1}  # Of each task.
 SEEDS = 2
-_ENVS = 5
+_ENVS = 10
 _FIRST_SEED = 100_000  # The recipe was chosen on episodes below this.
 
 
