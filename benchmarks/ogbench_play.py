@@ -22,7 +22,7 @@ from latent_agents.wrappers import VecGoalBridgeWrapper
 NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
 EPISODES = {NAMED: 50, AUTO: 50, STRAIGHT: 1, GREEDY: 1}  # Of each task.
-SEEDS = 2
+SEEDS, BRIEF = 2, 10  # A puzzle's second seed gets this many, since its episodes hardly differ.
 _ENVS = 10
 _FIRST_SEED = 100_000  # The recipe was chosen on episodes below this.
 
@@ -83,7 +83,7 @@ def _five_tasks(model: la.CLaP, name: str, method: str, episodes: int, seed: int
         greedy = GreedyGraph(graph.model, graph.experience, graph.budget)
         model.landmarks = replace(model.landmarks, graph=greedy)
     # Many of these envs at once would take gigabytes, and longer to make than to run.
-    envs = DummyVecEnv([lambda: goal_env(name, model.achieved)] * _ENVS)
+    envs = DummyVecEnv([lambda: goal_env(name, model.achieved)] * min(_ENVS, 5 * episodes))
     envs = VecGoalBridgeWrapper(envs, model.planner) if method == STRAIGHT else model.wrap(envs)
     return five_tasks(model, envs, episodes, _FIRST_SEED + 1_000 * seed)
 
@@ -110,9 +110,13 @@ def planning(task: str, possible: bool, seed: int) -> Result:
 
 def jobs(method: str, seeds: int) -> list[Job]:
     """Return one method's jobs."""
-    config = {"method": method, "episodes": EPISODES[method]}
+
+    def config(task: str, seed: int) -> Result:
+        is_brief = seed and task.startswith("puzzle")
+        return {"method": method, "episodes": BRIEF if is_brief else EPISODES[method], "task": task}
+
     return [
-        Job(task, method, seed, success, config | {"task": task})
+        Job(task, method, seed, success, config(task, seed))
         for task in GOALS
         for seed in range(seeds)
     ]

@@ -75,6 +75,7 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         # Where they lie in ``observation``. A model of other coordinates is refused.
         self.achieved_coordinates = tuple(kept.searchsorted(self._achieved).tolist())
         goal_space = spaces.Box(-np.inf, np.inf, self._achieved.shape, self._dtype)
+        self._flat_dtype = space.dtype  # Some envs build their space anew whenever it is read.
         self.observation_space = spaces.Dict(
             observation=spaces.Box(space.low[kept], space.high[kept], dtype=space.low.dtype.type),
             achieved_goal=goal_space,
@@ -119,7 +120,7 @@ class AsGoalEnv(gym.Wrapper, GoalAdapter, RecordConstructorArgs):
         return np.array(goal, self._dtype).ravel()
 
     def _split(self, flat: Array, info: Info) -> tuple[Batch, Info]:
-        flat = np.asarray(flat, self.env.observation_space.dtype)
+        flat = np.asarray(flat, self._flat_dtype)
         achieved = flat[self._achieved].astype(self._dtype, copy=False)
         if self._sets_goals:  # A flag of the env's would speak of another goal.
             info = info | {"is_success": bool(self.compute_reward(achieved, self._goal, info))}
