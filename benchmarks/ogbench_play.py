@@ -22,7 +22,8 @@ from latent_agents.wrappers import VecGoalBridgeWrapper
 NAMED, AUTO = "Coordinates named", 'achieved="auto"'
 STRAIGHT, GREEDY = "Straight to the goal", "Greedy, without search"
 EPISODES = {NAMED: 50, AUTO: 50, STRAIGHT: 1, GREEDY: 1}  # Of each task.
-SEEDS, BRIEF = 2, 10  # A puzzle's second seed gets this many, since its episodes hardly differ.
+SEEDS = 2
+SECOND_SEED, SECOND_SEED_OF_PUZZLE = 25, 10  # Their episodes of each task.
 _ENVS = 10
 _FIRST_SEED = 100_000  # The recipe was chosen on episodes below this.
 
@@ -112,8 +113,8 @@ def jobs(method: str, seeds: int) -> list[Job]:
     """Return one method's jobs."""
 
     def config(task: str, seed: int) -> Result:
-        is_brief = seed and task.startswith("puzzle")
-        return {"method": method, "episodes": BRIEF if is_brief else EPISODES[method], "task": task}
+        second = SECOND_SEED_OF_PUZZLE if task.startswith("puzzle") else SECOND_SEED
+        return {"method": method, "episodes": second if seed else EPISODES[method], "task": task}
 
     return [
         Job(task, method, seed, success, config(task, seed))
