@@ -84,7 +84,8 @@ def _five_tasks(model: la.CLaP, name: str, method: str, episodes: int, seed: int
         greedy = GreedyGraph(graph.model, graph.experience, graph.budget)
         model.landmarks = replace(model.landmarks, graph=greedy)
     # Many of these envs at once would take gigabytes, and longer to make than to run.
-    envs = DummyVecEnv([lambda: goal_env(name, model.achieved)] * min(_ENVS, 5 * episodes))
+    count = min(_ENVS, len(TASKS) * episodes)
+    envs = DummyVecEnv([lambda: goal_env(name, model.achieved)] * count)
     envs = VecGoalBridgeWrapper(envs, model.planner) if method == STRAIGHT else model.wrap(envs)
     return five_tasks(model, envs, episodes, _FIRST_SEED + 1_000 * seed)
 

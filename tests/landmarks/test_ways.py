@@ -40,7 +40,7 @@ def test_a_one_way_passage_is_taken_only_its_way():
     assert len(planner.landmarks) == len(np.unique(planner.landmarks, axis=0))  # No context.
 
 
-@pytest.mark.parametrize("rows", [TRAPDOOR, pytest.param(SLIPPERY, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rows", [TRAPDOOR, SLIPPERY])
 @pytest.mark.slow
 def test_a_short_way_that_may_end_in_a_trap_is_avoided(rows):
     planner, where = fitted(rows), Dungeon(rows).where

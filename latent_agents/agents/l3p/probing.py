@@ -12,7 +12,7 @@ from latent_agents.interop.task import Task
 
 _TRIES = 16
 _DIRECT = 0.6  # Arms and balls measure 0.8 or more, and cars and ants under 0.2.
-_FAR = 2.0
+_FAR = 2.0  # The goals' spread, in the lengths of a random try, beyond which a robot travels.
 _AT_REST = 1e-3  # Of the goals' spread, in half a subgoal horizon.
 
 
