@@ -44,6 +44,16 @@ class Seen(NamedTuple):
     frames: Tensor | None = None
 
 
+class Rows(NamedTuple):
+    """Episodes laid end to end, as float64 arrays. ``ends`` are the last rows, without actions."""
+
+    goals: Array
+    desired: Array
+    states: Array
+    actions: Array
+    ends: Array
+
+
 class Features(nn.Module):
     """The inputs of a step-counting network, free of the env's units. Nothing here is trained.
 
@@ -83,6 +93,9 @@ class Features(nn.Module):
         self.strides.std.copy_(torch.as_tensor(stride))
         if states is not None:
             self.state.fit(torch.as_tensor(states))
+
+    def measure_rows(self, rows: Rows) -> None:
+        """After ``measure``, find in whole episodes whatever else these features need."""
 
     def forward(self, starts: Tensor, goals: Tensor, states: Tensor | None = None) -> Tensor:
         """Map ``(..., goal_size)`` positions and goals, and any states, to ``(..., size)``."""

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latent_agents.arrays import Array, Batch, Json, state_of
-from latent_agents.networks.features import FARTHEST_OFFSET, LARGEST_STATE, Features, Seen
+from latent_agents.arrays import Json
+from latent_agents.networks.features import FARTHEST_OFFSET, LARGEST_STATE, Features, Rows, Seen
 
 _MOVING = 0.01  # Of the goals' spread, in one step.
 _FEWEST_TOUCHES = 4
@@ -38,14 +38,14 @@ class TouchFeatures(Features):
         """What builds these features again."""
         return super().settings | {"touch": True}
 
-    def measure_touches(self, rows: Batch, ends: Array) -> None:
-        """Find the hand in episodes' rows, and widen the units to the scale on which it works.
+    def measure_rows(self, rows: Rows) -> None:
+        """Find the hand, and widen the units to the scale on which it works.
 
         It is whatever comes close to the achieved goal just as that begins to move.
         """
-        goals, states = rows["achieved_goal"], state_of(rows)
+        goals, desired, states, _, ends = rows
         # Chance nudges say little of how far an object must go.
-        ways = np.quantile(np.abs(rows["desired_goal"] - goals), 0.75, axis=0)
+        ways = np.quantile(np.abs(desired - goals), 0.75, axis=0)
         self.strides.std.clamp_(min=torch.tensor(ways).to(self.strides.std))
         moves = np.linalg.norm(np.diff(goals, axis=0, append=goals[-1:]), axis=1)
         moving = moves > _MOVING * np.linalg.norm(goals.std(axis=0))
@@ -56,7 +56,7 @@ class TouchFeatures(Features):
         self.state.fit(torch.tensor(np.vstack([states, np.resize(states[moving], states.shape)])))
         for axis, position in enumerate(goals.T):
             gaps = states - position[:, None]
-            usual, close = (np.sqrt(np.square(rows).mean(0)) for rows in (gaps, gaps[touches]))
+            usual, close = (np.sqrt(np.square(each).mean(0)) for each in (gaps, gaps[touches]))
             # The object's own coordinates, perhaps rounded, are never far from it.
             is_apart = usual > 0.1 * position.std()
             ratios = np.divide(close, usual, out=np.ones_like(usual), where=is_apart)

@@ -16,7 +16,8 @@ class L3PConfig:
     """How L3P collects experience and learns from it."""
 
     n_envs: int = 16
-    """Copies to run, when given an id or a function that makes the env."""
+    """Copies to run, when given an id or a function that makes the env. Unless stated, fewer of
+    an env that takes much memory."""
     net_arch: tuple[int, ...] = (64, 64, 64)
     """Hidden layers of the actor and of the critic D."""
     activation: Literal["ReLU", "NormedReLU"] = "ReLU"
@@ -66,6 +67,8 @@ class L3PConfig:
     """The achieved goal is an object that must be touched, so look for a hand in the state."""
     power: float | None = None
     """Makes the actor a gait, blind to the place, that uses this share of the action range."""
+    foresight: float = 1 / 3
+    """The horizons of drift by which a gait is steered."""
     stride: float | None = None
     """How far the achieved goal moves in a horizon. By default it is measured."""
     least_stride: float = 0.0
@@ -163,7 +166,22 @@ L3P_PRESETS = {
     "indirect": replace(
         _WALKER, least_stride=5, steps_per_update=6, noise=0.3, noise_steps=4, random_share=0.15
     ),
-    "legged": replace(_WALKER, least_stride=5, power=0.5, budget=1_000_000),
+    "legged": replace(
+        _WALKER, least_stride=5, power=0.5, updates_per_landmark_update=4, budget=500_000
+    ),
+    "posture": replace(
+        _WALKER,
+        power=1.0,
+        foresight=0.2,
+        steps_per_update=6,
+        updates_per_landmark_update=4,
+        nearby_share=0.0,
+        noise=0.15,
+        random_share=0.03,
+        saturation_penalty=3e-4,
+        exploration="task",
+        budget=200_000,
+    ),
     "paper": L3PConfig(
         n_envs=1,
         net_arch=(256, 256, 256),

@@ -1,5 +1,6 @@
 """L3P's four losses: the critic D, the actor, the goal distance V and the auto-encoder."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from torch import Tensor, nn
 from latent_agents.agents.l3p.config import L3PConfig
 from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.agents.l3p.replay import HindsightReplay
+from latent_agents.agents.l3p.steering import Steering, drift_network
 from latent_agents.arrays import Batch, state_of
 from latent_agents.networks.autoencoder import AutoEncoder
 from latent_agents.networks.distances import GoalDistance
 from latent_agents.networks.features import measure_stride
-from latent_agents.networks.touch import TouchFeatures
+from latent_agents.networks.limbs import LimbFeatures
 from latent_agents.training.update import Objective, UpdateStep, move_towards
 
 _LONGEST_HORIZONS = 4  # Q is flat beyond this, so larger values of D are noise.
@@ -34,6 +36,7 @@ class LandmarkNetworks(nn.Module):
         hidden = get_actor_critic_arch(policy.net_arch)[1]
         self.distance = GoalDistance(features, hidden if policy.features.raw else hidden[:2])
         self.autoencoder = AutoEncoder(policy.features.goal_size)
+        self.drift = drift_network(policy) if isinstance(policy.features, LimbFeatures) else None
 
 
 class _Steps(NamedTuple):
@@ -68,28 +71,29 @@ class Learner:
         targets = [*policy.actor_target.parameters(), *policy.critic_target.parameters()]
         # bf16 cannot tell raw coordinates from those of the next step.
         precision = "fp32" if config.raw_inputs and config.precision == "auto" else config.precision
+        update_step = partial(
+            UpdateStep, generator=generator, precision=precision, compile=config.compile
+        )
+        follow = partial(move_towards, targets, online, config.tau)
         # Learning rates are factors here: ``start_updates`` is told the rate.
-        self.policy_step = UpdateStep(
-            self._next_batch,
-            {
-                "critic": Objective(self._critic_loss, policy.critic.q_networks[0], 1.0),
-                "actor": Objective(self._actor_loss, policy.actor.mu, 1.0),
-            },
-            generator,
-            after=lambda: move_towards(targets, online, config.tau),
-            precision=precision,
-            compile=config.compile,
-        )
-        self.landmark_step = UpdateStep(
-            self._landmark_batch,
-            {
-                "distance": Objective(self._distance_loss, networks.distance, 1.0),
-                "autoencoder": Objective(self._latent_loss, networks.autoencoder, 1.5),
-            },
-            generator,
-            precision=precision,
-            compile=config.compile,
-        )
+        critic = policy.critic.q_networks[0]
+        actor = {"actor": Objective(self._actor_loss, policy.actor.mu, 1.0)}
+        landmarks = {
+            "distance": Objective(self._distance_loss, networks.distance, 1.0),
+            "autoencoder": Objective(self._latent_loss, networks.autoencoder, 1.5),
+        }
+        if networks.drift is None:
+            self._steering = None
+            first = {"critic": Objective(self._critic_loss, critic, 1.0)}
+            self.policy_step = update_step(self._next_batch, first | actor, after=follow)
+            self.landmark_step = update_step(self._landmark_batch, landmarks)
+        else:  # D serves only the planner, and so learns at its pace.
+            horizon = config.foresight * policy.features.leg_steps
+            self._steering = Steering(policy, networks.drift, horizon)
+            first = {"drift": Objective(self._drift_loss, networks.drift, 1.0)}
+            self.policy_step = update_step(self._next_batch, first | actor)
+            steps = {"critic": Objective(lambda batch: self._critic_loss(batch.steps), critic, 1.0)}
+            self.landmark_step = update_step(self._landmark_batch, steps | landmarks, after=follow)
 
     def measure_units(self) -> None:
         """Scale every network's inputs by what replay holds, unless weights were loaded."""
@@ -104,10 +108,8 @@ class Learner:
                     np.minimum(radii * self._replay.radii(goals[0], stride), widest)
                 )
             features.measure(stride, goals, state_of(seen))
-            if isinstance(features, TouchFeatures):
-                episodes = self._replay.episodes()
-                rows = {key: part.astype(float) for key, part in episodes.observations.items()}
-                features.measure_touches(rows, episodes.ends)
+            features.cpu().measure_rows(self._replay.rows())  # The rows are on the CPU.
+            features.to(self._policy.device)
             if self._config.stride is not None:
                 features.strides.std.fill_(self._config.stride)
         self._networks.distance.features.strides.load_state_dict(features.strides.state_dict())
@@ -173,10 +175,19 @@ class Learner:
             target = (gamma * onward + batch.reached - 1).clamp_(worst, 0)
         return nn.functional.mse_loss(policy.critic.value(batch.before, batch.actions), target)
 
+    def _drift_loss(self, batch: _Steps) -> Tensor:
+        assert self._steering is not None
+        moves = batch.points[:, 2] - batch.points[:, 0]
+        return self._steering.drift_loss(batch.before, batch.actions, moves, batch.after)
+
     def _actor_loss(self, batch: _Steps) -> Tensor:
         logits = self._policy.actor.logits(batch.before)
         actions = logits.tanh()
-        loss = -self._policy.critic.value(batch.before, actions).mean()
+        if self._steering is not None:
+            offsets = batch.points[:, 1] - batch.points[:, 0]
+            loss = self._steering.misses(batch.before, actions, offsets).mean()
+        else:
+            loss = -self._policy.critic.value(batch.before, actions).mean()
         if weight := self._config.action_penalty:
             loss = loss + weight * actions.square().mean()
         if weight := self._config.saturation_penalty:

@@ -13,6 +13,7 @@ from latent_agents.interop.task import Task
 _TRIES = 16
 _DIRECT = 0.6  # Arms and balls measure 0.8 or more, and cars and ants under 0.2.
 _FAR = 2.0  # The goals' spread, in the lengths of a random try, beyond which a robot travels.
+_PLACE_SIZE = 3  # A goal with more coordinates is no place, and is never hit by chance.
 _AT_REST = 1e-3  # Of the goals' spread, in half a subgoal horizon.
 
 
@@ -24,7 +25,7 @@ def preset_for(task: Task, envs: VecEnv | None) -> str:
     if _share_at_rest(goals, paths) > 0.5:
         return "object"
     if _directness(paths, actions) > _DIRECT:
-        return "default"
+        return "posture" if task.goal_size > _PLACE_SIZE else "default"
     # An arm may have as many motors as a walker, but its goals lie where it flails.
     strayed = np.linalg.norm(np.nan_to_num(paths - paths[:, :1]), axis=-1).max(axis=1)
     travels = np.linalg.norm(goals.std(axis=0)) > _FAR * np.median(strayed)
@@ -38,14 +39,15 @@ def _random_tries(task: Task, envs: VecEnv) -> tuple[Array, Array, Array]:
     goals, paths, actions = [], [], []
     for _ in range(math.ceil(_TRIES / envs.num_envs)):
         envs.seed(int(rng.integers(2**30, 2**31)))
-        seen, path = envs.reset(), []
+        seen, path, is_over = envs.reset(), [], np.zeros(envs.num_envs, bool)
         assert isinstance(seen, dict)
         goals += [seen["achieved_goal"].astype(float), seen["desired_goal"].astype(float)]
         drawn = rng.uniform(space.low, space.high, (task.leg_steps, envs.num_envs, *space.shape))
         for action in drawn:
             seen, _, ended, _ = envs.step(action.astype(space.dtype))
             assert isinstance(seen, dict)
-            path.append(np.where(ended[:, None], np.nan, seen["achieved_goal"].astype(float)))
+            is_over |= ended
+            path.append(np.where(is_over[:, None], np.nan, seen["achieved_goal"].astype(float)))
         paths.append(np.stack(path, axis=1))
         actions.append(drawn.reshape(*drawn.shape[:2], -1).swapaxes(0, 1))
     return np.concatenate(goals), np.concatenate(paths), np.concatenate(actions)

@@ -9,11 +9,12 @@ from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples
 
 from latent_agents.agents.l3p.config import L3PConfig
-from latent_agents.arrays import Array, Batch
+from latent_agents.arrays import Array, Batch, state_of
 from latent_agents.data.episodes import Episodes
 from latent_agents.data.ring import EpisodeRing
 from latent_agents.interop.arrival import Reached
 from latent_agents.interop.task import Task
+from latent_agents.networks.features import Rows
 
 _NEARBY_STRIDES = 1.5
 _COLUMNS = ("actions", "rewards", "lengths", "terminated")
@@ -105,6 +106,13 @@ class HindsightReplay(BaseBuffer):
     def episodes(self) -> Episodes:
         """Return a copy of what is held. Actions are scaled to [-1, 1], and only failures end."""
         return self.ring.episodes()[0]
+
+    def rows(self) -> Rows:
+        """Return the same as features measure it."""
+        episodes = self.episodes()
+        seen = {key: part.astype(float) for key, part in episodes.observations.items()}
+        goals = seen["achieved_goal"], seen["desired_goal"]
+        return Rows(*goals, state_of(seen), episodes.actions.astype(float), episodes.ends)
 
     def moves(self, count: int, steps: int) -> tuple[Batch, Batch]:
         """Return random observations, and those ``steps`` later or at their episodes' ends."""
