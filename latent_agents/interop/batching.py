@@ -11,6 +11,7 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
+import psutil
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
@@ -22,6 +23,7 @@ from latent_agents.interop.sealed import recipe_of
 _LOG = logging.getLogger(__name__)
 _IMMUTABLE = (bool, int, float, str, np.number, np.bool_)
 MAX_COPIES = 16  # More separate simulators than this cost memory and gain no speed.
+_MOST_BYTES = 600e6  # For the copies of one batch. Sixteen of MuJoCo's robots take under half.
 
 
 @contextmanager
@@ -44,7 +46,8 @@ def as_vec_env(
     Args:
         source: What the user gave.
         n_envs: The wanted batch size.
-        max_copies: A lower limit for when each episode needs an env of its own.
+        max_copies: A lower limit for when each episode needs an env of its own. With it, envs
+            that take much memory get fewer copies still.
         own: Called on each env that this function makes.
     """
     if recipe := recipe_of(source):
@@ -65,11 +68,26 @@ def as_vec_env(
             return PointMazeVecEnv(own(make_env(spec)), n_envs)
         source = partial(make_env, spec)
     envs = [own(_checked(source() if callable(source) else source))]
+    memory = psutil.Process().memory_info
+    before = memory().rss  # The first env has paid for imports and for all that copies share.
     while len(envs) < min(n_envs, max_copies or n_envs) and envs[0].render_mode != "human":
+        if max_copies and _is_full(len(envs), memory().rss - before):
+            _LOG.info("Making only %d copies of %s, to save memory.", len(envs), envs[0])
+            break
         if (env := source()).unwrapped is envs[0].unwrapped:  # As ``lambda: env`` does.
             break
         envs.append(own(env))
     return SteppedInTurn(envs)
+
+
+def _is_full(copies: int, growth: int) -> bool:
+    """Whether twice as many copies would be too large, given what all but the first have taken.
+
+    Only powers of two are, so that the noise of the measurement seldom changes a seeded run.
+    """
+    return (
+        copies > 1 and copies.bit_count() == 1 and growth / (copies - 1) * 2 * copies > _MOST_BYTES
+    )
 
 
 def _checked(env: object) -> gym.Env:

@@ -20,7 +20,7 @@ from latent_agents.agents.l3p.probing import preset_for
 from latent_agents.agents.l3p.training_env import require_learnable
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.arrival import Reached
-from latent_agents.interop.batching import as_vec_env
+from latent_agents.interop.batching import MAX_COPIES, as_vec_env
 from latent_agents.interop.matching import check_matches, check_same
 from latent_agents.interop.task import Task
 from latent_agents.networks.layers import ACTIVATIONS, load_arrays, to_arrays
@@ -48,9 +48,10 @@ class L3P(PlanningDDPG):
         policy: ``"MultiInputPolicy"``.
         env: A goal env's id or a function that makes one, which are run ``n_envs`` times; or an
             env or a ``VecEnv``, which are stepped as given.
-        preset: ``"default"``, ``"object"``, ``"indirect"``, ``"legged"``, ``"ant"``,
-            ``"strong-ant"``, ``"gripper"``, ``"paper"`` or an ``L3PConfig``. ``"auto"`` is the one
-            that the task's profile names, or is chosen from a few random steps in any other env.
+        preset: ``"default"``, ``"object"``, ``"indirect"``, ``"legged"``, ``"posture"``,
+            ``"ant"``, ``"strong-ant"``, ``"gripper"``, ``"paper"`` or an ``L3PConfig``. ``"auto"``
+            is the one that the task's profile names, or in any other env is chosen from a few
+            random steps.
         reached: Maps batches of achieved and desired goals to booleans. It is needed where the
             reward is dense. A file cannot hold it, so give it again to train a loaded model.
         learning_rate: A number, or an SB3 schedule.
@@ -96,7 +97,8 @@ class L3P(PlanningDDPG):
         if isinstance(env, Task):  # A saved model needs no env to act.
             envs, self.task = None, env
         else:
-            envs = as_vec_env(env, n_envs)
+            is_stated = "n_envs" in fields or not isinstance(preset, str)
+            envs = as_vec_env(env, n_envs, None if is_stated else MAX_COPIES)
             self.task, n_envs = require_learnable(envs), envs.num_envs
         recipe = preset_for(self.task, envs) if preset == "auto" else preset
         self.preset = recipe if isinstance(recipe, str) else None
