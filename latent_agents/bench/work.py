@@ -66,7 +66,7 @@ def train_l3p(
     progress = _Progress(folder / "progress.json", spec, next(iter(tests.values())))
     if not (folder / MODEL).exists():
         if checkpoint.exists():
-            model = L3P.load(checkpoint, spec)
+            model = L3P.load(checkpoint, spec, reached=(settings or {}).get("reached"))
         else:
             model = L3P("MultiInputPolicy", spec, seed=seed, **settings or {})
         for test in tests.values():  # So that a mistake in one shows now, not after training.
@@ -78,6 +78,7 @@ def train_l3p(
         progress.take_point(model)
         model.save(folder / MODEL)
         checkpoint.unlink(missing_ok=True)
+        model.trainer.env.envs.close()
     model = L3P.load(folder / MODEL)
     return {
         **{name: _with_and_without(model, spec, test) for name, test in tests.items()},
