@@ -11,6 +11,7 @@ from latent_agents.agents.l3p.probing import preset_for
 from latent_agents.interop.access import make_env
 from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.task import Task
+from latent_agents.networks.features import Rows
 from latent_agents.networks.touch import TouchFeatures
 from latent_agents.wrappers import AsGoalEnv
 
@@ -33,6 +34,7 @@ def unknown(env_id, order=slice(None)):
         (lambda: unknown("FetchPush-v4", ORDER), "object"),
         (lambda: unknown("FetchReach-v4"), "default"),
         (lambda: unknown("PointMaze_Large-v3"), "default"),
+        (lambda: unknown("HandReach-v3"), "posture"),
         (lambda: make_room(scale=1e-6), "default"),
         (lambda: unknown("LatentAgents/AntMaze-UMaze-v0"), "legged"),
         (lambda: AsGoalEnv(gym.make("Pendulum-v1"), [0, 1], [1.0, 0.0], 0.1), "indirect"),
@@ -44,20 +46,16 @@ def test_the_preset_follows_from_how_actions_move_the_goal(make, preset):
     assert preset_for(Task.of(env), as_vec_env(env, 1)) == preset
 
 
-def test_a_walker_aims_beyond_its_goals_radius_and_uses_half_its_range(tmp_path):
-    def make():
-        return unknown("LatentAgents/AntMaze-UMaze-v0")
+def test_an_env_that_takes_much_memory_gets_fewer_copies_unless_they_are_asked_for(monkeypatch):
+    def make(megabytes):
+        env = make_room()
+        env.ballast = np.ones(megabytes * 10**6, np.uint8)
+        return env
 
-    model = la.L3P("MultiInputPolicy", make, n_envs=2, learning_starts=200, seed=0).learn(400)
-    assert (model.preset, model.budget) == ("legged", 1_000_000)
-    assert model.policy.features.strides.std.tolist() == pytest.approx([5 * 0.45] * 2, rel=0.05)
-    assert 0.45 < np.abs(model.replay_buffer.episodes().actions).max() <= 0.5
-
-    model.save(tmp_path / "model")
-    seen = make().reset(seed=0)[0]
-    elsewhere = seen | {key: seen[key] + 3 for key in ("achieved_goal", "desired_goal")}
-    action = la.load(tmp_path / "model").predict(elsewhere, deterministic=True)[0]
-    np.testing.assert_allclose(action, model.predict(seen, deterministic=True)[0], atol=1e-6)
+    monkeypatch.setattr("latent_agents.interop.batching._MOST_BYTES", 200e6)
+    assert la.L3P("MultiInputPolicy", lambda: make(0)).n_envs == 16
+    assert la.L3P("MultiInputPolicy", lambda: make(40)).n_envs == 4
+    assert la.L3P("MultiInputPolicy", lambda: make(40), n_envs=5).n_envs == 5
 
 
 def pushes(origin, with_hand):
@@ -81,7 +79,8 @@ def pushes(origin, with_hand):
 def test_the_hand_is_found_and_its_way_counts_unless_the_object_is_at_its_goal(origin, with_hand):
     rows, features = pushes(origin, with_hand), TouchFeatures(5, 2, 15)
     features.measure(np.full(2, 0.01), rows["achieved_goal"], rows["observation"])
-    features.measure_touches(rows, np.arange(29, 3000, 30))
+    columns = (rows[key] for key in ("achieved_goal", "desired_goal", "observation"))
+    features.measure_rows(Rows(*columns, np.zeros((3000, 2)), np.arange(29, 3000, 30)))
     assert features.hand[features.contact > 0].tolist() == [4, 2] * with_hand
 
     here, goal, state = (

@@ -24,11 +24,11 @@ def preset_for(task: Task, envs: VecEnv | None) -> str:
     goals, paths, actions = _random_tries(task, envs)
     if _share_at_rest(goals, paths) > 0.5:
         return "object"
-    if _directness(paths, actions) > _DIRECT:
-        return "posture" if task.goal_size > _PLACE_SIZE else "default"
     # An arm may have as many motors as a walker, but its goals lie where it flails.
     strayed = np.linalg.norm(np.nan_to_num(paths - paths[:, :1]), axis=-1).max(axis=1)
     travels = np.linalg.norm(goals.std(axis=0)) > _FAR * np.median(strayed)
+    if _directness(paths, actions) > _DIRECT:
+        return "default" if travels or task.goal_size <= _PLACE_SIZE else "posture"
     return "legged" if travels and actions.shape[-1] > task.goal_size else "indirect"
 
 
