@@ -82,23 +82,65 @@ def test_another_number_of_envs_takes_over_every_step(lanes):
     assert sorted(next(held)) == sorted(next(held))
 
 
-def test_hindsight_stays_in_its_episode_and_window_after_the_buffer_wraps():
+def replayed(count, recording=None, **settings):
     def reached(achieved, desired):
         return (achieved == desired).all(axis=1)
 
-    sizes = {"buffer_size": 200, "learning_starts": 200, "window": 6, "n_envs": 2}
-    config = la.L3PConfig(future_share=0.5, nearby_share=0.25, **sizes)
+    sizes = {"buffer_size": 200, "learning_starts": 200, "window": 6, "n_envs": 2, "gamma": 0.5}
+    config = la.L3PConfig(**sizes | settings)
     replay = HindsightReplay(TASK, config, torch.device("cpu"), reached, reached)
-    for before, after, ended, terminated in steps([17, 17], 264):
+    for before, after, ended, terminated in recording or steps([17, 17], count):
         infos = [{"TimeLimit.truncated": not flag} for flag in terminated]
         replay.add(before, after, np.zeros((2, 1)), np.zeros(2), ended, infos)
+    return replay
 
-    before, after, _, arrived, failed = replay.draw(4, 1000, np.array([1, 0.01]))
+
+def test_hindsight_stays_in_its_episode_and_window_after_the_buffer_wraps():
+    replay = replayed(264, future_share=0.5, nearby_share=0.25)
+    before, after, _, returns, _, failed, _ = replay.draw(4, 1000, np.array([1, 0.01]))
     ahead = (before["desired_goal"] - before["achieved_goal"]).reshape(4, 1000, 2)
     assert np.unique(ahead[:, :500, 0]).tolist() == [1, 2, 3, 4, 5, 6]
     assert not ahead[:, :500, 1].any()
     np.testing.assert_allclose(ahead[:, 500:750].std((0, 1)), [1.06, 0.0106], rtol=0.1)
     assert (ahead[:, 750:] < -FAR).all()
-    assert (arrived == (ahead[..., 0].ravel() == 1)).all()
+    assert ((returns == 0) == (ahead[..., 0].ravel() == 1)).all()
     step, episode = (after["achieved_goal"] - FAR).T
     assert (failed == (step == 17) & (episode % 1000 % 3 == 0)).all() and failed.any()
+
+
+def test_returns_sum_several_steps_but_never_pass_the_end_of_an_episode():
+    drawn = replayed(85, future_share=1.0, nearby_share=0.0, return_steps=3).draw(1, 2000, None)
+    start, goal, end, moved_to = (
+        each[:, 0] - FAR
+        for each in (*map(drawn.before.get, GOALS), drawn.after["achieved_goal"], drawn.moved_to)
+    )
+    assert (end == np.minimum(start + 3, 17)).all() and (moved_to == start + 1).all()
+    assert (drawn.discounts == 0.5 ** (end - start)).all()
+    # By the steps that were taken and those to the goal, which is passed and not stayed at.
+    found = set(zip(end - start, np.minimum(goal - start, 4), drawn.returns, strict=True))
+    whole = {(3, 1, -0.75), (3, 2, -1.25), (3, 3, -1.5), (3, 4, -1.75)}
+    assert found == whole | {(2, 1, -0.5), (2, 2, -1), (1, 1, 0)}
+    episode = (drawn.before["achieved_goal"][:, 1] - FAR) % 1000
+    assert (drawn.failed == (end == 17) & (episode % 3 == 0)).all()
+
+
+def test_borrowed_goals_are_the_tasks_own_from_any_episode():
+    replay = replayed(85, future_share=0.0, nearby_share=0.0, borrowed_share=0.5)
+    seen = replay.draw(1, 2000, None).before
+    assert (seen["desired_goal"] < 0).all()
+    is_own = seen["desired_goal"][:, 1] == -seen["achieved_goal"][:, 1]
+    assert is_own[1000:].all() and is_own[:1000].mean() == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.parametrize("speed", [1.0, 0.0])
+def test_the_steps_that_launch_an_object_are_replayed_more_often(speed):
+    def thrown(seen):  # It rests until step 9, and coasts from then on.
+        step = seen["achieved_goal"][:, :1] - FAR
+        achieved = speed * (step - 9).clip(0) * [1, 0]
+        return seen | {"achieved_goal": achieved, "observation": step}
+
+    recording = [(thrown(a), thrown(b), *ends) for a, b, *ends in steps([17, 17], 85)]
+    replay = replayed(85, recording, launch_share=0.5)
+    drawn = replay.draw(2, 4000, None).before["observation"].reshape(2, -1)
+    leads_up = np.isin(drawn, [6, 7, 8, 9]).mean(axis=1)
+    np.testing.assert_allclose(leads_up, 4 / 17 + speed * 0.5 * 13 / 17, atol=0.03)

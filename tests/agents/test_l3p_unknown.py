@@ -28,10 +28,17 @@ def unknown(env_id, order=slice(None)):
     return gym.wrappers.TransformObservation(env, shuffled, env.observation_space)
 
 
+def far_goals(env):
+    env.unwrapped.target_offset = np.array([0.4, 0, 0])
+    return env
+
+
 @pytest.mark.parametrize(
     ("make", "preset"),
     [
         (lambda: unknown("FetchPush-v4", ORDER), "object"),
+        (lambda: unknown("FetchSlide-v4", ORDER), "sliding"),
+        (lambda: far_goals(unknown("FetchPush-v4")), "object"),
         (lambda: unknown("FetchReach-v4"), "default"),
         (lambda: unknown("PointMaze_Large-v3"), "default"),
         (lambda: unknown("HandReach-v3"), "posture"),

@@ -48,10 +48,10 @@ class L3P(PlanningDDPG):
         policy: ``"MultiInputPolicy"``.
         env: A goal env's id or a function that makes one, which are run ``n_envs`` times; or an
             env or a ``VecEnv``, which are stepped as given.
-        preset: ``"default"``, ``"object"``, ``"indirect"``, ``"legged"``, ``"posture"``,
-            ``"ant"``, ``"strong-ant"``, ``"gripper"``, ``"paper"`` or an ``L3PConfig``. ``"auto"``
-            is the one that the task's profile names, or in any other env is chosen from a few
-            random steps.
+        preset: ``"default"``, ``"object"``, ``"sliding"``, ``"indirect"``, ``"legged"``,
+            ``"posture"``, ``"ant"``, ``"strong-ant"``, ``"gripper"``, ``"paper"`` or an
+            ``L3PConfig``. ``"auto"`` is the one that the task's profile names, or in any other env
+            is chosen from a few random steps.
         reached: Maps batches of achieved and desired goals to booleans. It is needed where the
             reward is dense. A file cannot hold it, so give it again to train a loaded model.
         learning_rate: A number, or an SB3 schedule.

@@ -50,7 +50,13 @@ class L3PConfig:
     future_share: float = 0.65
     """Of replayed goals, the share that were really reached later on."""
     nearby_share: float = 0.3
-    """The share drawn at random around the agent. The rest are the task's own."""
+    """The share drawn at random around the agent."""
+    borrowed_share: float = 0.0
+    """The share that the task set in other episodes. The rest are each episode's own."""
+    launch_share: float = 0.0
+    """Of replayed steps, up to this share are chosen because the achieved goal then speeds up."""
+    return_steps: int = 1
+    """The steps of real rewards in the critic's targets."""
     noise: float = 0.3
     """The standard deviation of action noise, for actions scaled to [-1, 1]."""
     random_share: float = 0.1
@@ -66,9 +72,9 @@ class L3PConfig:
     touch: bool = False
     """The achieved goal is an object that must be touched, so look for a hand in the state."""
     power: float | None = None
-    """Makes the actor a gait, blind to the place, that uses this share of the action range."""
+    """Steer a jointed robot by its drift, blind to the place, with this share of its actions."""
     foresight: float = 1 / 3
-    """The horizons of drift by which a gait is steered."""
+    """The horizons of drift by which it is steered."""
     stride: float | None = None
     """How far the achieved goal moves in a horizon. By default it is measured."""
     least_stride: float = 0.0
@@ -95,8 +101,10 @@ class L3PConfig:
                 raise ValueError(f"{setting.name} must be at least {lowest}, got {value}.")
         if self.gamma is not None and not 0 < self.gamma < 1:
             raise ValueError(f"gamma must lie strictly between 0 and 1, got {self.gamma}.")
-        if self.future_share + self.nearby_share > 1:
-            raise ValueError("future_share and nearby_share must add up to at most 1.")
+        if self.future_share + self.nearby_share + self.borrowed_share > 1:
+            raise ValueError(
+                "future_share, nearby_share and borrowed_share must add up to at most 1."
+            )
         if self.buffer_size < max(self.learning_starts, 2 * self.n_envs):
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
         require_choices(self)
@@ -105,8 +113,12 @@ class L3PConfig:
             raise ValueError("raw_inputs leaves no place for a body's view. Pass body=None too.")
         if 0 in (self.stride, self.power) or max(self.cooldown, self.power or 0) > 1:
             raise ValueError("stride and power must be positive, and cooldown and power at most 1.")
-        if self.power and (self.touch or self.raw_inputs):
-            raise ValueError("power goes with neither touch nor raw_inputs. Pass power=None.")
+        if self.launch_share > 1:
+            raise ValueError(f"launch_share must be at most 1, got {self.launch_share}.")
+        if self.power and (self.touch or self.raw_inputs or self.return_steps > 1):
+            raise ValueError(
+                "power goes with neither touch, raw_inputs nor return_steps. Pass power=None."
+            )
 
     def fitted_to(self, task: Task, n_envs: int) -> Self:
         """Fill in the settings that depend on the task and the number of envs."""
@@ -154,14 +166,28 @@ _GRIPPER = replace(
     noise_steps=2,
     exploration="task",
 )
+_OBJECT = replace(
+    _GRIPPER, body=None, stride=None, touch=True, learning_starts=4800, budget=275_000
+)
 
 L3P_PRESETS = {
     "default": L3PConfig(),
     "ant": _ANT,
     "strong-ant": replace(_ANT, body="strong-ant", noise_steps=2),
     "gripper": _GRIPPER,
-    "object": replace(
-        _GRIPPER, body=None, stride=None, touch=True, learning_starts=4800, budget=275_000
+    "object": _OBJECT,
+    "sliding": replace(
+        _OBJECT,
+        net_arch=(256, 256, 256),
+        steps_per_update=4,
+        gamma=0.98,
+        window=50,
+        future_share=0.5,
+        nearby_share=0.0,
+        borrowed_share=0.25,
+        launch_share=0.3,
+        return_steps=3,
+        budget=500_000,
     ),
     "indirect": replace(
         _WALKER, least_stride=5, steps_per_update=6, noise=0.3, noise_steps=4, random_share=0.15

@@ -43,7 +43,8 @@ class _Steps(NamedTuple):
     before: Tensor  # The features.
     after: Tensor
     actions: Tensor
-    reached: Tensor
+    returns: Tensor
+    discounts: Tensor
     failed: Tensor
     points: Tensor  # The position, the goal and the next position: (batch, 3, goal_size).
 
@@ -154,15 +155,16 @@ class Learner:
     def _drawn(self) -> list[_Steps]:
         features, size = self._policy.features, int(self._config.batch_size)
         stride = features.strides.std.numpy(force=True)
-        start, end, *rest = self._replay.draw(max(1, _DRAWN_AT_ONCE // size), size, stride)
-        points = np.stack([start["achieved_goal"], start["desired_goal"], end["achieved_goal"]], 1)
-        at, states, next_states, actions, reached, failed = (
+        drawn = self._replay.draw(max(1, _DRAWN_AT_ONCE // size), size, stride)
+        start, end, *rest, moved_to = drawn
+        points = np.stack([start["achieved_goal"], start["desired_goal"], moved_to], 1)
+        at, ends, states, end_states, actions, *outcomes = (
             torch.as_tensor(array, device=self._policy.device)
-            for array in (points, state_of(start), state_of(end), *rest)
+            for array in (points, end["achieved_goal"], state_of(start), state_of(end), *rest)
         )
         before, frames = features.see(at[:, 0], at[:, 1], states)
-        after = features(at[:, 2], at[:, 1], next_states)
-        columns = before, after, features.from_env(actions, frames), reached, failed, at
+        after = features(ends, at[:, 1], end_states)
+        columns = before, after, features.from_env(actions, frames), *outcomes, at
         return [*map(_Steps, *(column.split(size) for column in columns))]
 
     def _critic_loss(self, batch: _Steps) -> Tensor:
@@ -172,7 +174,7 @@ class Learner:
             onward = policy.critic_target.value(batch.after, actions)
             worst = -1 / (1 - gamma)
             onward.masked_fill_(batch.failed, worst)
-            target = (gamma * onward + batch.reached - 1).clamp_(worst, 0)
+            target = (batch.returns + batch.discounts * onward).clamp_(worst, 0)
         return nn.functional.mse_loss(policy.critic.value(batch.before, batch.actions), target)
 
     def _drift_loss(self, batch: _Steps) -> Tensor:

@@ -17,17 +17,30 @@ from latent_agents.interop.task import Task
 from latent_agents.networks.features import Rows
 
 _NEARBY_STRIDES = 1.5
+_LAUNCH_STEPS = 4
+_LAUNCH_TRIES = 8  # Rows looked at for each launch that is wanted.
+_LEAST_LAUNCH = 0.01  # Of the highest speed.
 _COLUMNS = ("actions", "rewards", "lengths", "terminated")
 
 
 class Transitions(NamedTuple):
-    """Relabelled steps. ``before`` and ``after`` show the same goals."""
+    """Relabelled steps, each with what followed for ``return_steps`` or to its episode's end.
+
+    Attributes:
+        after: The observation then. It shows the same goal as ``before``.
+        returns: The discounted sum of rewards of -1 and 0 until then.
+        discounts: Of the value of ``after``.
+        failed: Whether ``after`` ends all progress.
+        moved_to: The achieved goal after the first step.
+    """
 
     before: Batch
     after: Batch
     actions: Array
-    reached: Array
+    returns: Array
+    discounts: Array
     failed: Array
+    moved_to: Array
 
 
 class HindsightReplay(BaseBuffer):
@@ -131,32 +144,30 @@ class HindsightReplay(BaseBuffer):
     def draw(self, batches: int, size: int, stride: Array | None) -> Transitions:
         """Return relabelled batches, end to end. Any ``stride`` spreads the nearby goals."""
         ring, config = self.ring, self._config
-        rows = ring.draw(batches * size)
-        before, after = self._observations(rows.numpy()), self._observations(rows.numpy() + 1)
-        goals = after["desired_goal"] = before["desired_goal"]
+        rows = ring.draw(batches * size).numpy()
+        if config.launch_share:
+            self._prefer_launches(rows)
+        before = self._observations(rows)
+        goals = before["desired_goal"] = self._relabelled(rows, before, size, stride)
 
-        place, future = np.arange(len(rows)) % size, int(config.future_share * size)
-        later = ring.later(rows[torch.from_numpy(place < future)], config.window or 1).numpy()
-        goals[place < future] = ring.observations["achieved_goal"][ring.slots(later)]
-        if stride is not None:
-            nearby = (place >= future) & (place < future + int(config.nearby_share * size))
-            centres = before["achieved_goal"][nearby]
-            offsets = torch.randn(
-                centres.shape, generator=ring.generator, dtype=torch.float32
-            ).numpy()
-            goals[nearby] = centres + offsets * (stride * _NEARBY_STRIDES / len(stride) ** 0.5)
-
-        actions = ring.actions[ring.slots(rows.numpy())]
-        failed = ring.terminated[ring.slots(rows.numpy() + 1)]
-        reached = np.asarray(self._rewarded(after["achieved_goal"], goals), bool)
-        return Transitions(before, after, actions, reached, failed)
+        last = ring.last_of(torch.from_numpy(rows)).numpy()
+        returns, discounts = np.zeros(len(rows), np.float32), np.ones(len(rows), np.float32)
+        for step in range(1, config.return_steps + 1):
+            ahead, goes_on = np.minimum(rows + step, last), rows + step <= last
+            reached = np.asarray(self._rewarded(self._achieved(ahead), goals), bool)
+            returns -= discounts * (goes_on & ~reached)
+            discounts[goes_on] *= config.gamma
+        after = self._observations(ahead) | {"desired_goal": goals}
+        actions, failed = ring.actions[ring.slots(rows)], ring.terminated[ring.slots(ahead)]
+        moved_to = self._achieved(rows + 1)
+        return Transitions(before, after, actions, returns, discounts, failed, moved_to)
 
     def sample(self, batch_size: int, env: object = None) -> DictReplayBufferSamples:
         """Return a relabelled batch in SB3's form, with rewards of -1 and 0."""
-        *observations, actions, reached, failed = self.draw(1, batch_size, None)
+        *observations, actions, returns, discounts, failed, _ = self.draw(1, batch_size, None)
         before, after = ({k: self.to_torch(v) for k, v in each.items()} for each in observations)
-        dones, rewards = (self.to_torch(x[:, None]).float() for x in (failed, reached - 1.0))
-        return DictReplayBufferSamples(before, self.to_torch(actions), after, dones, rewards)
+        columns = (self.to_torch(x[:, None]).float() for x in (failed, returns, discounts))
+        return DictReplayBufferSamples(before, self.to_torch(actions), after, *columns)
 
     def state_arrays(self) -> Batch:
         """Return the content, for a checkpoint. Running episodes end there."""
@@ -175,6 +186,45 @@ class HindsightReplay(BaseBuffer):
 
     def _get_samples(self, batch_inds: Array, env: object = None) -> NoReturn:
         raise NotImplementedError("Steps have no fixed index here. Use sample().")
+
+    def _relabelled(self, rows: Array, seen: Batch, size: int, stride: Array | None) -> Array:
+        """Return the rows' goals, with the same shares of each kind in each batch of ``size``."""
+        ring, config, goals = self.ring, self._config, seen["desired_goal"]
+        shares = config.future_share, config.nearby_share, config.borrowed_share
+        bounds = np.cumsum([int(share * size) for share in shares])
+        kinds = np.searchsorted(bounds, np.arange(len(rows)) % size, "right")
+        future, nearby, borrowed = (kinds == kind for kind in range(len(shares)))
+        later = ring.later(torch.from_numpy(rows[future]), config.window or 1)
+        goals[future] = self._achieved(later.numpy())
+        if stride is not None:
+            centres = seen["achieved_goal"][nearby]
+            offsets = torch.randn(
+                centres.shape, generator=ring.generator, dtype=torch.float32
+            ).numpy()
+            goals[nearby] = centres + offsets * (stride * _NEARBY_STRIDES / len(stride) ** 0.5)
+        others = ring.draw(borrowed.sum()).numpy()
+        goals[borrowed] = ring.observations["desired_goal"][ring.slots(others)]
+        return goals
+
+    def _prefer_launches(self, rows: Array) -> None:
+        """Replace a share of the rows by steps during or just before the achieved goal speeds up.
+
+        Once an object coasts out of reach, no action matters any more.
+        """
+        ring, wanted = self.ring, int(self._config.launch_share * len(rows))
+        tried = ring.draw(_LAUNCH_TRIES * wanted)
+        tried = tried[tried + _LAUNCH_STEPS < ring.last_of(tried)].numpy()
+        first, then = (
+            np.linalg.norm(self._achieved(at + 1) - self._achieved(at), axis=1)
+            for at in (tried, tried + _LAUNCH_STEPS)
+        )
+        launches = tried[then - first > _LEAST_LAUNCH * then.max(initial=0)][:wanted] + 1
+        places = torch.randperm(len(rows), generator=ring.generator)[: len(launches)]
+        rows[places.numpy()] = launches
+
+    def _achieved(self, rows: Array) -> Array:
+        column = self.ring.observations["achieved_goal"]
+        return column.take(self.ring.slots(rows), 0).astype(float, copy=False)
 
     def _observations(self, rows: Array) -> Batch:
         slots, columns = self.ring.slots(rows), self.ring.observations.items()
