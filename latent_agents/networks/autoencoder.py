@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from latent_agents.networks.layers import Standardize, mlp
 
+_POINTS_AT_ONCE = 512  # Each is compared with up to 2,000 means.
+
 
 class AutoEncoder(nn.Module):
     """Embeds goals so that squared distances count steps."""
@@ -49,10 +51,12 @@ def fit_mixture(points: Tensor, means: Tensor, rounds: int = 10) -> Tensor:
     centre = points.mean(0)
     points, means = (points - centre).double(), (means - centre).double()
     floor = 1e-4 * points.var(0).mean() / len(means) + 1e-30
-    variance = (points - means[torch.cdist(points, means).argmin(1)]).square().mean(0) + floor
+    chunks = points.split(_POINTS_AT_ONCE)
+    errors = (chunk - means[torch.cdist(chunk, means).argmin(1)] for chunk in chunks)
+    variance = sum(error.square().sum(0) for error in errors) / len(points) + floor
     for _ in range(rounds):
         counts, sums = torch.zeros(len(means), 1).double(), torch.zeros_like(means)
-        for chunk in points.split(2048):
+        for chunk in chunks:
             log_odds = (chunk / variance) @ means.T - (means.square() / variance).sum(1) / 2
             posterior = log_odds.softmax(1)
             counts += posterior.sum(0)[:, None]
