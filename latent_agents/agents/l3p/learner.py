@@ -93,8 +93,9 @@ class Learner:
             self._steering = Steering(policy, networks.drift, horizon)
             first = {"drift": Objective(self._drift_loss, networks.drift, 1.0)}
             self.policy_step = update_step(self._next_batch, first | actor)
-            steps = {"critic": Objective(lambda batch: self._critic_loss(batch.steps), critic, 1.0)}
-            self.landmark_step = update_step(self._landmark_batch, steps | landmarks, after=follow)
+            loss = self._critic_loss
+            slow = {"critic": Objective[_LandmarkBatch](lambda b: loss(b.steps), critic, 1.0)}
+            self.landmark_step = update_step(self._landmark_batch, slow | landmarks, after=follow)
 
     def measure_units(self) -> None:
         """Scale every network's inputs by what replay holds, unless weights were loaded."""

@@ -212,8 +212,8 @@ class HindsightReplay(BaseBuffer):
         Once an object coasts out of reach, no action matters any more.
         """
         ring, wanted = self.ring, int(self._config.launch_share * len(rows))
-        tried = ring.draw(_LAUNCH_TRIES * wanted)
-        tried = tried[tried + _LAUNCH_STEPS < ring.last_of(tried)].numpy()
+        drawn = ring.draw(_LAUNCH_TRIES * wanted)
+        tried = drawn[drawn + _LAUNCH_STEPS < ring.last_of(drawn)].numpy()
         first, then = (
             np.linalg.norm(self._achieved(at + 1) - self._achieved(at), axis=1)
             for at in (tried, tried + _LAUNCH_STEPS)

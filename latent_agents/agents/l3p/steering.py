@@ -6,6 +6,7 @@ achieved goal drifts, though, is seen at every step and in each coordinate.
 
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.torch_layers import get_actor_critic_arch
 from torch import Tensor, nn
 
 from latent_agents.agents.l3p.policy import L3PPolicy
@@ -16,7 +17,7 @@ from latent_agents.networks.limbs import LimbFeatures
 def drift_network(policy: L3PPolicy) -> nn.Module:
     """Return a map from an actor's inputs and an action to a drift, which is small at first."""
     features, actions = policy.features, spaces.flatdim(policy.action_space)
-    hidden, activation = policy.critic_kwargs["net_arch"], policy.activation_fn.__name__
+    hidden, activation = get_actor_critic_arch(policy.net_arch)[1], policy.activation_fn.__name__
     network = mlp(features.actor_size + actions, hidden, features.goal_size, activation)
     for weight in network[-1].parameters():
         weight.data.mul_(0.1)
