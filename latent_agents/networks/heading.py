@@ -1,16 +1,18 @@
 """Finding which way a robot faces, and showing it the world from there."""
 
+from collections.abc import Callable
 from itertools import permutations
 
 import numpy as np
 import torch
-from scipy.optimize import nnls
+from scipy.linalg import orth
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
 from latent_agents.networks.features import Rows
 
 _OFF_UNIT = 0.05  # How far from 1 a quaternion's squared length may be, as under sensor noise.
+_GAIN = 0.9  # A heading must leave less than this share of the error in predicting moves.
 _SAME = 0.8  # A correlation above which a column is taken for the goal's velocity.
 _COPY = 0.999  # The same for the goal's position.
 
@@ -45,29 +47,30 @@ class Heading(nn.Module):
     def measure(self, episodes: Rows) -> None:
         """Look for a heading.
 
-        The quaternion's order is that in which a linear map best predicts how the robot moves and
-        tilts. If it predicts the moves no better than without a heading, the quaternion is not the
-        robot's own.
+        Each quaternion's order is that in which a linear map best predicts how the robot moves and
+        tilts. The robot's own is the one that helps most in predicting the moves, if any does.
         """
         goals, _, states, actions, ends = episodes
-        columns = _unit_columns(states)
-        if len(columns) != 4 or goals.shape[1] < 2:
+        if goals.shape[1] < 2:
             return
         rows = np.setdiff1d(np.arange(len(goals)), ends)
         places, moves = goals[:, :2], goals[rows + 1, :2] - goals[rows, :2]
         speeds = _correlations(moves, states[rows] + states[rows + 1])
         velocity = speeds.argmax(axis=1)
         is_place = (_correlations(places, states) > _COPY).any(axis=0)
-        others = np.delete(states, [*columns, *velocity, *np.flatnonzero(is_place)], axis=1)
-        inputs = np.hstack([others, actions])[rows]
-
-        def errors(order: tuple[int, ...]) -> tuple[float, float]:
-            headings, ups = _heading_and_up(torch.tensor(states[:, order]))
-            turned = turn_from(headings[rows], torch.tensor(moves)).numpy()
-            return _unexplained(inputs, turned), _unexplained(inputs, ups.diff(dim=0).numpy()[rows])
-
-        best = min(permutations(columns), key=lambda order: sum(errors(order)))
-        if errors(best)[0] < _unexplained(inputs, moves):
+        least, best = _GAIN, None
+        for columns in _unit_columns(states):
+            others = np.delete(states, [*columns, *velocity, *np.flatnonzero(is_place)], axis=1)
+            unexplained = _linear_fit(np.hstack([others, actions])[rows])
+            errors = {}
+            for order in permutations(columns):
+                headings, ups = _heading_and_up(torch.tensor(states[:, order]))
+                turned = turn_from(headings[rows], torch.tensor(moves)).numpy()
+                errors[order] = unexplained(turned), unexplained(ups.diff(dim=0).numpy()[rows])
+            order = min(errors, key=lambda each: sum(errors[each]))
+            if errors[order][0] < least * (plain := unexplained(moves)):
+                least, best = errors[order][0] / plain, order
+        if best is not None:
             self.quaternion.copy_(torch.tensor(best))
             self.hidden.copy_(torch.tensor(is_place))[best[0]] = True
             if speeds.max(axis=1).min() > _SAME:
@@ -113,15 +116,25 @@ def _heading_and_up(quaternions: Tensor) -> tuple[Tensor, Tensor]:
     return nn.functional.normalize(ahead, dim=-1), 2 * up
 
 
-def _unit_columns(states: Array) -> list[int]:
-    """Return the varying columns whose squares add up to 1, if there are such."""
-    (bounded,) = np.nonzero((np.abs(states).max(axis=0) <= 1 + _OFF_UNIT) & (states.std(0) > 1e-4))
-    if not len(bounded):
-        return []
-    squares = np.square(states[:, bounded])
-    chosen = np.abs(nnls(squares, np.ones(len(states)))[0] - 1) < 0.2
-    is_unit = np.abs(squares[:, chosen].sum(axis=1) - 1).mean() < _OFF_UNIT
-    return bounded[chosen].tolist() if is_unit else []
+def _unit_columns(states: Array) -> list[tuple[int, ...]]:
+    """Return sets of four columns whose squares add up to 1: the best for each large column."""
+    (bounded,) = np.nonzero(np.abs(states).max(axis=0) <= 1 + _OFF_UNIT)
+    excess = np.square(states[:, bounded]) - 0.25
+    # A set's mean squared error is the sum of its block of this matrix.
+    products, found = excess.T @ excess / len(excess), set()
+    for first in np.flatnonzero((excess.mean(axis=0) > -_OFF_UNIT) & (excess.std(axis=0) > 1e-6)):
+        least, best = _OFF_UNIT**2, None
+        for second in np.delete(np.arange(len(bounded)), first):
+            pair = [first, second]
+            single = products.diagonal() + 2 * products[pair].sum(axis=0)
+            single[pair] = np.inf
+            errors = products[pair][:, pair].sum() + np.add.outer(single, single) + 2 * products
+            np.fill_diagonal(errors, np.inf)
+            if errors.min() < least:
+                least, best = errors.min(), [*pair, *np.divmod(errors.argmin(), len(errors))]
+        if best is not None:
+            found.add(tuple(sorted(bounded[best].tolist())))
+    return sorted(found)
 
 
 def _correlations(these: Array, those: Array) -> Array:
@@ -130,8 +143,13 @@ def _correlations(these: Array, those: Array) -> Array:
     return these.T @ those / len(these)
 
 
-def _unexplained(inputs: Array, outputs: Array) -> float:
-    """Return the share of the outputs' variance that a linear fit leaves."""
-    inputs, outputs = inputs - inputs.mean(axis=0), outputs - outputs.mean(axis=0)
-    left = outputs - inputs @ np.linalg.lstsq(inputs, outputs)[0]
-    return float(np.square(left).sum() / (np.square(outputs).sum() + 1e-300))
+def _linear_fit(inputs: Array) -> Callable[[Array], float]:
+    """Return a function that gives the share of outputs' variance which these inputs leave."""
+    basis = orth((inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-300))
+
+    def unexplained(outputs: Array) -> float:
+        outputs = outputs - outputs.mean(axis=0)
+        left = outputs - basis @ (basis.T @ outputs)
+        return float(np.square(left).sum() / (np.square(outputs).sum() + 1e-300))
+
+    return unexplained

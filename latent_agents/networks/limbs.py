@@ -17,7 +17,12 @@ class LimbFeatures(Features):
 
     Args:
         power: The share of the action range that is used.
+
+    Attributes:
+        radii: How far from a goal arrival holds, along each coordinate.
     """
+
+    radii: Tensor
 
     def __init__(
         self, state_size: int, goal_size: int, leg_steps: int, raw: bool, power: float
@@ -26,6 +31,7 @@ class LimbFeatures(Features):
         self.size += 2 + 2 * goal_size
         self.actor_size, self.power = state_size + 2 * goal_size, power
         self.heading = Heading(state_size)
+        self.register_buffer("radii", torch.ones(goal_size))
 
     @property
     def settings(self) -> Json:

@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 import latent_agents as la
 from latent_agents.agents.l3p.steering import Steering
 from latent_agents.interop.access import make_env
-from latent_agents.networks.heading import Heading
+from latent_agents.networks.features import Rows
+from latent_agents.networks.heading import Heading, turn_from
 from latent_agents.wrappers import AsGoalEnv
 
 POLICY = "MultiInputPolicy"
@@ -61,11 +62,43 @@ def test_a_position_in_the_state_is_hidden_too(walker):
     assert not heading(torch.tensor(states))[0][:, -2:].any()
 
 
-@pytest.mark.parametrize("fault", ["another body's", "not of unit length", "constant"])
-def test_no_heading_is_taken_from_a_quaternion_that_is(walker, fault):
+@pytest.mark.parametrize("noise", [0, 0.005])
+@pytest.mark.parametrize("extra", ["clock", "gravity", "quaternion", "flags", "zeros"])
+def test_the_heading_is_found_among_other_numbers_of_unit_length(walker, extra, noise):
+    rows, rng = walker.replay_buffer.rows(), np.random.default_rng(0)
+    count, own = len(rows.states), ORDER.argsort()[1:5]
+    phase, pose = np.arange(count) / 3, Rotation.from_quat(rows.states[:, own], scalar_first=True)
+    more = {
+        "clock": np.column_stack([np.sin(phase), np.cos(phase)]),
+        "gravity": pose.inv().apply([0, 0, -1]),
+        "quaternion": Rotation.random(count, 0).as_quat(),
+        "flags": np.column_stack([rng.choice([-1, 1], count), np.eye(2)[rng.choice(2, count)]]),
+        "zeros": np.zeros((count, 60)),
+    }[extra]
+    states = np.hstack([rows.states, more])
+    states += rng.normal(0, noise, states.shape)
+    (heading := Heading(states.shape[1])).measure(rows._replace(states=states))
+    assert heading.is_found and sorted(heading.quaternion.tolist()) == sorted(own)
+
+
+def test_a_quaternion_that_only_yaws_gives_a_heading():
+    rng, yaws = np.random.default_rng(0), np.linspace(0, 40, 1000)
+    speeds, ahead = rng.normal(size=(1000, 1)), np.column_stack([np.cos(yaws), np.sin(yaws)])
+    places = np.cumsum(np.roll(speeds * ahead, 1, axis=0), axis=0)
+    states = Rotation.from_euler("z", yaws[:, None]).as_quat()
+    (heading := Heading(4)).measure(Rows(places, places, states, speeds, np.array([999])))
+    turns = turn_from(heading(torch.tensor(states))[1], torch.tensor(ahead))
+    assert turns.std(dim=0).max() < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("fault", ["another body's", "a wobble", "not of unit length", "constant"])
+def test_no_heading_is_taken_from_a_quaternion_that_is(walker, fault, seed):
     rows, columns = walker.replay_buffer.rows(), ORDER.argsort()[1:5]
+    wobble = np.random.default_rng(seed).normal(0, 0.05, (len(rows.states), 3))
     rows.states[:, columns] = {
-        "another body's": Rotation.random(len(rows.states), 0).as_quat(),
+        "a wobble": Rotation.from_rotvec(wobble).as_quat(),
+        "another body's": Rotation.random(len(rows.states), seed).as_quat(),
         "not of unit length": rows.states[:, columns] * [1, 2, 3, 0.5],
         "constant": [1, 0, 0, 0],
     }[fault]
@@ -86,11 +119,15 @@ def test_drift_is_the_discounted_sum_of_moves_in_the_worlds_axes(walker):
     seen, actions = features(place, place, states), torch.zeros(len(place), 8)
     ahead = features.heading(states)[1] * features.strides.std
 
+    def loss(strides, failed):
+        points = torch.stack([place, place + 3 * ahead, place + strides * ahead], 1)
+        return steering.drift_loss(seen, actions, points, seen, torch.tensor([failed])).item()
+
     # A tenth of two strides in each step adds up to two strides.
-    assert steering.drift_loss(seen, actions, 0.2 * ahead, seen).item() < 1e-10
-    assert steering.drift_loss(seen, actions, 0.5 * ahead, seen).item() == pytest.approx(0.3**2 / 2)
+    assert loss(0.2, False) < 1e-10 and loss(0.5, False) == pytest.approx(0.3**2 / 2)
+    assert loss(0.5, True) == pytest.approx((2 - (0.5 - 2)) ** 2 / 2)
     misses = steering.misses(seen, actions, 3 * ahead)
-    assert misses.tolist() == pytest.approx([features.leg_steps] * len(place), rel=1e-4)
+    assert misses.tolist() == pytest.approx([features.leg_steps] * len(place), rel=0.03)
 
 
 class Fingers(gym.Env):
@@ -122,6 +159,50 @@ def test_defaults_learn_a_posture_that_chance_never_finds():
     assert model.preset == "posture"
     assert la.evaluate(lambda seen: np.zeros(6), fingers, 50).ever_reached == 0
     assert la.evaluate(model, fingers, 50).ever_reached >= 0.9
+
+
+@pytest.mark.slow
+def test_a_posture_is_learned_as_well_with_some_joints_in_degrees():
+    units = np.array([1, 1, 1, 57.3, 57.3, 57.3], np.float32)
+
+    def mixed():
+        env = fingers()
+        space = gym.spaces.Dict({k: gym.spaces.Box(-99, 99, (6,)) for k in env.observation_space})
+        return gym.wrappers.TransformObservation(
+            env, lambda seen: {key: part * units for key, part in seen.items()}, space
+        )
+
+    def reached(achieved, desired):
+        return np.linalg.norm((achieved - desired) / units, axis=-1) <= 0.12
+
+    model = la.L3P(POLICY, mixed, reached=reached, seed=0, net_arch=(64, 64)).learn(16_000)
+    assert la.evaluate(model, mixed, 50).ever_reached >= 0.9
+
+
+class Tipping(gym.Env):
+    """A cart that falls over if it is driven at more than 0.6 of its top speed."""
+
+    observation_space = gym.spaces.Box(-99, 99, (1,))
+    action_space = gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = np.zeros(1, np.float32)
+        return self.place, {}
+
+    def step(self, action):
+        self.place = self.place + 0.1 * action
+        return self.place, 0.0, bool(abs(action[0]) > 0.6), False, {}
+
+
+@pytest.mark.slow
+def test_steering_avoids_what_ends_an_episode():
+    def cart():
+        env = gym.wrappers.TimeLimit(Tipping(), 100)
+        return AsGoalEnv(env, [0], lambda rng: rng.choice([-1.0, 1.0], 1), 0.1)
+
+    model = la.L3P(POLICY, cart, preset="posture", seed=0, net_arch=(32, 32)).learn(16_000)
+    assert la.evaluate(model, cart, 20).ever_reached == 1
 
 
 def test_steering_resumes_exactly(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Settings of L3P. The defaults need no tuning; ``"paper"`` is the method as published."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from typing import Literal, Self
 
@@ -40,7 +41,9 @@ class L3PConfig:
     tau: float = 0.05
     """How far the target networks move in an update."""
     leg_steps: int | None = None
-    """The subgoal horizon in steps, by default the task's. It sets the next three."""
+    """The subgoal horizon in steps, by default the task's. It sets the next few."""
+    patience: float = 1.0
+    """Stretches the horizon for the discount and the window."""
     gamma: float | None = None
     """The discount: 1 - 0.6 / leg_steps."""
     window: int | None = None
@@ -74,7 +77,7 @@ class L3PConfig:
     power: float | None = None
     """Steer a jointed robot by its drift, blind to the place, with this share of its actions."""
     foresight: float = 1 / 3
-    """The horizons of drift by which it is steered."""
+    """With power, the horizons of drift by which it is steered."""
     stride: float | None = None
     """How far the achieved goal moves in a horizon. By default it is measured."""
     least_stride: float = 0.0
@@ -101,9 +104,10 @@ class L3PConfig:
                 raise ValueError(f"{setting.name} must be at least {lowest}, got {value}.")
         if self.gamma is not None and not 0 < self.gamma < 1:
             raise ValueError(f"gamma must lie strictly between 0 and 1, got {self.gamma}.")
-        if self.future_share + self.nearby_share + self.borrowed_share > 1:
+        if math.fsum(shares := (self.future_share, self.nearby_share, self.borrowed_share)) > 1:
             raise ValueError(
-                "future_share, nearby_share and borrowed_share must add up to at most 1."
+                "future_share, nearby_share and borrowed_share must add up to at most 1, but are "
+                f"{shares}."
             )
         if self.buffer_size < max(self.learning_starts, 2 * self.n_envs):
             raise ValueError("buffer_size must hold learning_starts steps, and two of each env.")
@@ -113,8 +117,8 @@ class L3PConfig:
             raise ValueError("raw_inputs leaves no place for a body's view. Pass body=None too.")
         if 0 in (self.stride, self.power) or max(self.cooldown, self.power or 0) > 1:
             raise ValueError("stride and power must be positive, and cooldown and power at most 1.")
-        if self.launch_share > 1:
-            raise ValueError(f"launch_share must be at most 1, got {self.launch_share}.")
+        if self.launch_share > 1 or self.patience < 1:
+            raise ValueError("launch_share must be at most 1, and patience at least 1.")
         if self.power and (self.touch or self.raw_inputs or self.return_steps > 1):
             raise ValueError(
                 "power goes with neither touch, raw_inputs nor return_steps. Pass power=None."
@@ -132,8 +136,8 @@ class L3PConfig:
             learning_starts=warm_up,
             buffer_size=max(self.buffer_size, warm_up),
             leg_steps=leg_steps,
-            gamma=self.gamma or 1 - 0.6 / leg_steps,
-            window=self.window or 2 * leg_steps,
+            gamma=self.gamma or 1 - 0.6 / (self.patience * leg_steps),
+            window=self.window or round(2 * self.patience * leg_steps),
             noise_steps=self.noise_steps or max(1, round(leg_steps / 4)),
         )
 
@@ -180,8 +184,7 @@ L3P_PRESETS = {
         _OBJECT,
         net_arch=(256, 256, 256),
         steps_per_update=4,
-        gamma=0.98,
-        window=50,
+        patience=2,
         future_share=0.5,
         nearby_share=0.0,
         borrowed_share=0.25,

@@ -104,11 +104,11 @@ class Learner:
             seen, later = self._replay.moves(_MEASURED_STEPS, features.leg_steps)
             goals, desired = seen["achieved_goal"], seen["desired_goal"]
             stride = measure_stride(later["achieved_goal"] - goals, np.vstack([goals, desired]))
-            if radii := self._config.least_stride:
-                widest = np.ptp(np.vstack([goals, desired]), axis=0) / 2
-                stride = stride.clip(
-                    np.minimum(radii * self._replay.radii(goals[0], stride), widest)
-                )
+            radii = self._replay.radii(goals[0], stride)
+            if isinstance(features, LimbFeatures):
+                features.radii.copy_(torch.as_tensor(radii))
+            widest = np.ptp(np.vstack([goals, desired]), axis=0) / 2
+            stride = stride.clip(np.minimum(self._config.least_stride * radii, widest))
             features.measure(stride, goals, state_of(seen))
             features.cpu().measure_rows(self._replay.rows())  # The rows are on the CPU.
             features.to(self._policy.device)
@@ -180,8 +180,8 @@ class Learner:
 
     def _drift_loss(self, batch: _Steps) -> Tensor:
         assert self._steering is not None
-        moves = batch.points[:, 2] - batch.points[:, 0]
-        return self._steering.drift_loss(batch.before, batch.actions, moves, batch.after)
+        before, after, actions = batch.before, batch.after, batch.actions
+        return self._steering.drift_loss(before, actions, batch.points, after, batch.failed)
 
     def _actor_loss(self, batch: _Steps) -> Tensor:
         logits = self._policy.actor.logits(batch.before)

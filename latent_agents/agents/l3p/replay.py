@@ -139,7 +139,7 @@ class HindsightReplay(BaseBuffer):
         near = goal + gaps[:, None, None] * np.diag(units)
         near = near.reshape(-1, len(goal))
         reached = self._reached(near, np.broadcast_to(goal, near.shape).copy())
-        return units * (gaps[:, None] * reached.reshape(len(gaps), -1)).max(axis=0)
+        return units * (gaps[:, None] * reached.reshape(len(gaps), -1)).max(axis=0, initial=gaps[0])
 
     def draw(self, batches: int, size: int, stride: Array | None) -> Transitions:
         """Return relabelled batches, end to end. Any ``stride`` spreads the nearby goals."""

@@ -13,6 +13,8 @@ from latent_agents.agents.l3p.policy import L3PPolicy
 from latent_agents.networks.layers import mlp
 from latent_agents.networks.limbs import LimbFeatures
 
+_SETBACK = 2.0  # Strides. A failure counts as being thrown back so far from the goal.
+
 
 def drift_network(policy: L3PPolicy) -> nn.Module:
     """Return a map from an actor's inputs and an action to a drift, which is small at first."""
@@ -41,18 +43,33 @@ class Steering:
         self._features, self._actor, self._network = policy.features, policy.actor, network
         self._discount = 1 - 1 / max(steps, 1)
 
-    def drift_loss(self, before: Tensor, actions: Tensor, moves: Tensor, after: Tensor) -> Tensor:
-        """Return the error on steps between these features, with their moves in goal units."""
+    def drift_loss(
+        self, before: Tensor, actions: Tensor, points: Tensor, after: Tensor, failed: Tensor
+    ) -> Tensor:
+        """Return the error on steps between these features.
+
+        ``points`` are the position, the goal and the next position: ``(batch, 3, goal_size)``.
+        """
         with torch.no_grad():
-            onward = self._drift(after, self._actor.logits(after).tanh())
-            target = moves.float() / self._features.strides.std + self._discount * onward
+            offsets, moves = ((points[:, 1:] - points[:, :1]).float() / self._stride).unbind(1)
+            onward = self._discount * self._drift(after, self._actor.logits(after).tanh())
+            setback = -_SETBACK * nn.functional.normalize(offsets, dim=1)
+            target = moves + torch.where(failed[:, None], setback, onward)
         return nn.functional.mse_loss(self._drift(before, actions), target)
 
     def misses(self, features: Tensor, actions: Tensor, offsets: Tensor) -> Tensor:
-        """Return how far from their goals the actions' drifts end, in steps at a stride's pace."""
-        stride = self._features.strides.std
-        gaps = offsets.float() - self._drift(features, actions) * stride
-        return torch.linalg.vector_norm(gaps, dim=1) * (self._features.leg_steps / stride.mean())
+        """Return how far from their goals the actions' drifts end, in steps at a stride's pace.
+
+        Each coordinate counts in radii of arrival, so their units do not matter.
+        """
+        weights = self._stride / self._features.radii
+        gaps = offsets.float() / self._stride - self._drift(features, actions)
+        lengths = torch.linalg.vector_norm(gaps * (weights / weights.mean()), dim=1)
+        return lengths * self._features.leg_steps
+
+    @property
+    def _stride(self) -> Tensor:
+        return self._features.strides.std
 
     def _drift(self, features: Tensor, actions: Tensor) -> Tensor:
         own = self._network(torch.cat([self._features.for_actor(features), actions], 1)).float()
