@@ -125,6 +125,7 @@ class Line(gym.Env):
 gym.register("Line-v0", Line, max_episode_steps=30)
 push = lambda seen: [1.0]
 steer = lambda seen: np.clip(seen["desired_goal"] - seen["achieved_goal"], -1, 1)
+near = lambda achieved, desired: abs(achieved - desired)[:, 0] < 0.5
 """
 SMALL = "--config.width 8 --config.batch-size 8"
 
@@ -205,6 +206,15 @@ def test_an_offline_run_that_died_while_reading_its_data_resumes_as_begun(run, m
     assert files_in("r") == before
     model = la.load(run("train dt --out r --resume")["model"])
     assert (model.seed, model.num_timesteps, model.config.width) == (7, 4, 8)
+
+
+def test_a_short_run_on_a_dense_reward_names_its_preset_and_can_be_extended(run, mine):
+    dense = "train l3p FetchReachDense-v4 --out r --config.n-envs 2 --config.learning-starts 200"
+    assert "MODULE:NAME" in run(f"{dense} --reached near", fails=True)
+    assert "one boolean" in run(f"{dense} --reached numpy:subtract", fails=True)
+    assert run(f"{dense} --reached mine:near --steps 300")["preset"] == "default"
+    assert la.L3P.load("r/checkpoint.safetensors").num_timesteps >= 300
+    assert run("train l3p --out r --resume --steps 400")["steps"] >= 400
 
 
 def test_an_online_run_that_died_before_a_checkpoint_resumes_as_begun(run, monkeypatch):

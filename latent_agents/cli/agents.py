@@ -12,6 +12,7 @@ import tyro
 
 import latent_agents as la
 from latent_agents.cli.envs import EnvFlags, FlatEnvFlags, Recipe, wrapped
+from latent_agents.interop.access import env_spec
 from latent_agents.interop.matching import check_matches
 from latent_agents.interop.sealed import Wrap
 from latent_agents.interop.task import Task
@@ -77,6 +78,8 @@ class AgentFlags:
                 return imported(self.agent), recipe
             statistics = self.normalize not in ("none", "false", "False") and self.normalize
             return load_sb3_zip(self.agent, Task.of(recipe), statistics), recipe
+        if env_id and ":" in env_id:  # Its module may define the model's Body.
+            env_spec(env_id)
         agent = la.load(self.agent)
         if isinstance(agent, Planner):
             raise ValueError(

@@ -8,6 +8,7 @@ from typing import Any
 from tyro.conf import Positional
 
 import latent_agents as la
+from latent_agents.cli.agents import imported, is_code
 from latent_agents.cli.common import learn_with_progress, require_budget, show
 from latent_agents.cli.envs import (
     EnvFlags,
@@ -29,6 +30,7 @@ from latent_agents.cli.runs import (
 )
 from latent_agents.cli.settings import Settings, require_same_config
 from latent_agents.interop.access import env_spec
+from latent_agents.interop.arrival import Reached
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile
 
@@ -41,6 +43,7 @@ def online_command(settings: Settings) -> Callable[..., None]:
         env: Positional[str | None] = None,
         making: FlatEnvFlags = EnvFlags(),  # noqa: B008
         steps: int | None = None,
+        reached: str | None = None,
         config: Any = settings.shown,
     ) -> None:
         """Train L3P in a goal env.
@@ -50,6 +53,8 @@ def online_command(settings: Settings) -> Callable[..., None]:
             env: A Gymnasium id, or MODULE:ID for one that a module registers.
             making: How the env is made.
             steps: Env steps in all. By default the task's budget, or the resumed run's.
+            reached: MODULE:NAME of a function that maps batches of achieved and desired goals to
+                booleans. It is needed where the reward is dense.
             config: The settings.
         """
         begun = read_record(run.out) if run.resume else None
@@ -57,16 +62,18 @@ def online_command(settings: Settings) -> Callable[..., None]:
         saved = Task.from_json(ModelFile.read(checkpoint, "L3P").task) if checkpoint else None
         of_env = _env_record(env, making, begun, saved)
         fixed, free = ({}, of_env) if making.allow_transfer else (of_env, {})
-        record = run.record(settings, begun, {"agent": "L3P", **fixed}, steps=steps, **free)
+        fixed = {"agent": "L3P", "reached": reached, **fixed}
+        record = run.record(settings, begun, fixed, steps=steps, **free)
         with run_folder(run.out, "l3p", run.resume) as folder:
             with setting_up(folder, None if begun or checkpoint else record):
                 envs = _training_envs(record, None if begun else saved)
+                test = _arrival_test(record.get("reached"))
                 if checkpoint:
-                    model = la.L3P.load(checkpoint, envs, record["device"])
+                    model = la.L3P.load(checkpoint, envs, record["device"], reached=test)
                 else:
                     first = Settings(settings.presets, record["command"]).keywords()
                     first |= {"seed": record["seed"], "device": record["device"]}
-                    model = la.L3P("MultiInputPolicy", envs, **first)
+                    model = la.L3P("MultiInputPolicy", envs, reached=test, **first)
                 if run.resume:
                     merged({"seed": model.seed}, {"seed": run.seed})
                     asked = settings.over(model.config)
@@ -80,9 +87,20 @@ def online_command(settings: Settings) -> Callable[..., None]:
             save_model(model, folder, record)
         sizes = {"steps": model.num_timesteps, "landmarks": len(model.planner.landmarks)}
         report = asdict(model.planner.report) if model.planner.report else {}
-        show({"model": folder / MODEL, **sizes, "validation": report}, run.json)
+        results = {"model": folder / MODEL, "preset": model.preset, **sizes, "validation": report}
+        show(results, run.json)
+        if report and not run.json:
+            print(model.planner.report)
 
     return settings.describing(train)
+
+
+def _arrival_test(name: str | None) -> Reached | None:
+    if name is None:
+        return None
+    if not (is_code(name) and callable(test := imported(name))):
+        raise ValueError(f"--reached takes a function as MODULE:NAME, not {name}.")
+    return test
 
 
 def _steps_in_all(model: "la.L3P", steps: int | None, folder: Path) -> int:

@@ -64,7 +64,7 @@ def collect(
     steps, seed = int(steps), int(seed)
     n_envs = min(_MAX_ENVS, math.ceil(steps / _STEPS_PER_ENV))
     with ExitStack() as stack:
-        batch = stack.enter_context(borrowed(env, n_envs))
+        batch = stack.enter_context(borrowed(env, n_envs, frugal=False))  # The seed decides.
         task, spec = _described(batch)
         acting, acting_spec = task, spec
         actor: PolicyPredictor
@@ -72,7 +72,7 @@ def collect(
             name, actor = f"{agent} waypoints", controller_for(task, agent, seed)
             if isinstance(env, str | EnvSpec):
                 tour = for_touring(env_spec(env) if isinstance(env, str) else env, task)
-                batch = stack.enter_context(borrowed(tour, n_envs))
+                batch = stack.enter_context(borrowed(tour, n_envs, frugal=False))
                 acting, acting_spec = _described(batch)
             stack.enter_context(moving_goals(batch))
         else:

@@ -27,10 +27,10 @@ _MOST_BYTES = 600e6  # For the copies of one batch. Sixteen of MuJoCo's robots t
 
 
 @contextmanager
-def borrowed(source: EnvSource, n_envs: int) -> Iterator[VecEnv]:
+def borrowed(source: EnvSource, n_envs: int, *, frugal: bool = True) -> Iterator[VecEnv]:
     """Yield ``as_vec_env`` of the source, then close only the envs that were made for it."""
     with ExitStack() as made:
-        yield as_vec_env(source, n_envs, MAX_COPIES, made.enter_context)
+        yield as_vec_env(source, n_envs, MAX_COPIES, made.enter_context, frugal=frugal)
 
 
 def as_vec_env(
@@ -38,6 +38,8 @@ def as_vec_env(
     n_envs: int,
     max_copies: int | None = None,
     own: Callable[[gym.Env], gym.Env] = lambda env: env,
+    *,
+    frugal: bool = False,
 ) -> VecEnv:
     """Return a batch of up to ``n_envs`` episodes of an id, a spec or a function that makes envs.
 
@@ -46,12 +48,12 @@ def as_vec_env(
     Args:
         source: What the user gave.
         n_envs: The wanted batch size.
-        max_copies: A lower limit for when each episode needs an env of its own. With it, envs
-            that take much memory get fewer copies still.
+        max_copies: A lower limit for when each episode needs an env of its own.
         own: Called on each env that this function makes.
+        frugal: Make fewer still of an env that takes much memory. That is measured, so it may vary.
     """
     if recipe := recipe_of(source):
-        return recipe[1](as_vec_env(recipe[0], n_envs, max_copies, own))
+        return recipe[1](as_vec_env(recipe[0], n_envs, max_copies, own, frugal=frugal))
     if isinstance(source, VecEnv):
         return SteppedInTurn(source.envs) if type(source) is DummyVecEnv else source
     if isinstance(source, gym.Env):
@@ -71,8 +73,8 @@ def as_vec_env(
     memory = psutil.Process().memory_info
     before = memory().rss  # The first env has paid for imports and for all that copies share.
     while len(envs) < min(n_envs, max_copies or n_envs) and envs[0].render_mode != "human":
-        if max_copies and _is_full(len(envs), memory().rss - before):
-            _LOG.info("Making only %d copies of %s, to save memory.", len(envs), envs[0])
+        if frugal and _is_full(len(envs), memory().rss - before):
+            _LOG.warning("Making only %d copies of %s, to save memory.", len(envs), envs[0])
             break
         if (env := source()).unwrapped is envs[0].unwrapped:  # As ``lambda: env`` does.
             break

@@ -89,6 +89,10 @@ def test_a_dense_reward_needs_a_test_of_arrival_and_needs_it_again_after_loading
         la.L3P(POLICY, dense)
     with pytest.raises(ValueError, match="one boolean for each pair"):
         la.L3P(POLICY, dense, reached=lambda here, goal: np.linalg.norm(here - goal) < 0.3)
+    with pytest.raises(ValueError, match="one boolean for each pair"):
+        la.L3P(POLICY, dense, reached=lambda here, goal: np.linalg.norm(here - goal, axis=-1))
+    with pytest.raises(ValueError, match="Turn its comparison round"):
+        la.L3P(POLICY, dense, reached=lambda here, goal: ~near(here, goal))
     la.L3P(POLICY, dense, reached=near, **QUICK).learn(4000).save(tmp_path / "model")
     assert success(la.load(tmp_path / "model"), dense) == 1
     with pytest.raises(ValueError, match="Give it again"):

@@ -20,7 +20,7 @@ from latent_agents.agents.l3p.probing import preset_for
 from latent_agents.agents.l3p.training_env import require_learnable
 from latent_agents.interop.access import EnvSource
 from latent_agents.interop.arrival import Reached
-from latent_agents.interop.batching import MAX_COPIES, as_vec_env
+from latent_agents.interop.batching import as_vec_env
 from latent_agents.interop.matching import check_matches, check_same
 from latent_agents.interop.task import Task
 from latent_agents.networks.layers import ACTIVATIONS, load_arrays, to_arrays
@@ -98,7 +98,7 @@ class L3P(PlanningDDPG):
             envs, self.task = None, env
         else:
             is_stated = "n_envs" in fields or not isinstance(preset, str)
-            envs = as_vec_env(env, n_envs, None if is_stated else MAX_COPIES)
+            envs = as_vec_env(env, n_envs, frugal=not is_stated)
             self.task, n_envs = require_learnable(envs), envs.num_envs
         recipe = preset_for(self.task, envs) if preset == "auto" else preset
         self.preset = recipe if isinstance(recipe, str) else None
@@ -181,6 +181,8 @@ class L3P(PlanningDDPG):
         with trainer.env.accidents.watching():
             super().learn(total_timesteps, *arguments)
         self._conclude()
+        if checkpoint and not Path(checkpoint).exists():  # The run was shorter than a round.
+            self._write_checkpoint(checkpoint)
         return self
 
     def save(self, path: PathLike, *, half: bool = False) -> None:  # type: ignore[override]
@@ -256,9 +258,12 @@ class L3P(PlanningDDPG):
 
     def _between_rounds(self) -> None:
         if self._checkpoint and self.num_timesteps - self._checkpointed_at >= _CHECKPOINT_STEPS:
-            replace(self._state(), training=self.trainer.state()).write(self._checkpoint)
-            self._checkpointed_at = self.num_timesteps
+            self._write_checkpoint(self._checkpoint)
         self._log_success()
+
+    def _write_checkpoint(self, path: PathLike) -> None:
+        replace(self._state(), training=self.trainer.state()).write(path)
+        self._checkpointed_at = self.num_timesteps
 
     def _saved_networks(self) -> nn.Module:
         policy = self.policy

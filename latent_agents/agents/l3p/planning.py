@@ -103,5 +103,6 @@ class PlanningDDPG(DDPGInRounds):
         self.logger.record("eval/success_with_planner", judged.report.planned_success)
         self.logger.record("eval/success_without_planner", judged.report.bare_success)
         if self.logger.output_formats:
+            self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
             self.logger.dump(self.num_timesteps)
         return judged

@@ -48,7 +48,7 @@ class TrainingEnv:
             raise ValueError(
                 f"L3P cannot tell when a goal of {task.name} is reached: it has no compute_reward "
                 "that pays 0/1 or -1/0. Pass reached=, a function that maps a batch of achieved "
-                "goals and one of desired goals to booleans."
+                "goals and one of desired goals to booleans, or --reached MODULE:NAME."
             )
         is_lost = _fitting(body_named(body), task)().is_lost if body else None
         envs = accidents = VecAccidents(envs, is_lost)
@@ -87,13 +87,17 @@ def require_learnable(envs: VecEnv) -> Task:
 
 
 def _checked(reached: Reached, task: Task) -> Reached:
-    goals = np.zeros((task.goal_size + 1, task.goal_size))
-    answer = np.asarray(reached(goals, goals))
-    if answer.shape != (len(goals),) or not np.isin(answer, (0, 1)).all():
+    """Try the test on goals that are met, missed by a little, and missed by far on either side."""
+    achieved = np.outer([0, 0.37, 1e9, -1e9, *np.zeros(task.goal_size)], np.ones(task.goal_size))
+    answer = np.asarray(reached(achieved, np.zeros_like(achieved)))
+    if answer.shape != (len(achieved),) or not np.isin(answer, (0, 1)).all():
         raise ValueError(
             f"reached must give one boolean for each pair of goals, but for two arrays of shape "
-            f"{goals.shape} it gave {answer!r}. Reduce with axis=-1, and compare with a threshold."
+            f"{achieved.shape} it gave {answer!r}. Reduce with axis=-1, and compare with a "
+            "threshold."
         )
+    if answer[2:4].all() and not answer[0]:
+        raise ValueError("reached holds far from a goal and not at it. Turn its comparison round.")
     return lambda achieved, desired: np.asarray(reached(achieved, desired), bool)
 
 
