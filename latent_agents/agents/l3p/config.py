@@ -183,7 +183,6 @@ L3P_PRESETS = {
     "sliding": replace(
         _OBJECT,
         net_arch=(256, 256, 256),
-        steps_per_update=4,
         patience=2,
         future_share=0.5,
         nearby_share=0.0,
