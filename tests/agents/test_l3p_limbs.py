@@ -225,3 +225,16 @@ def test_steering_can_be_compiled_whole(monkeypatch):
     sizes = {"n_envs": 2, "learning_starts": 200, "net_arch": (8,), "device": "cpu"}
     learner = la.L3P(POLICY, fingers, compile=True, **sizes).learn(260).trainer.learner
     assert learner.policy_step.is_compiled and learner.landmark_step.is_compiled
+
+
+@pytest.mark.parametrize("by_motor", [True, False])
+def test_exploration_makes_single_motors_or_whole_actions_random(by_motor):
+    model = la.L3P(POLICY, fingers, seed=0, random_motors=by_motor, random_share=0.25, noise=0.0)
+    seen = model.trainer.begin_round(np.random.default_rng(0))
+    model.trainer.behaviour.inform(seen["achieved_goal"], None)
+    actions = [model.trainer.behaviour.act(seen, np.zeros(16, bool)) for _ in range(600)]
+    is_random = np.abs(actions - model.predict(seen)[0]) > 1e-5
+    assert is_random.mean() == pytest.approx(0.25, abs=0.03)
+    assert is_random.any(axis=-1).mean() == pytest.approx(
+        1 - 0.75 ** (6 if by_motor else 1), abs=0.03
+    )

@@ -55,7 +55,8 @@ class Behaviour:
         if self._steps % (self._config.noise_steps or 1) == 0:
             self._noise = self._rng.normal(0, self._config.noise, self._shape)
             self._uniform = self._rng.uniform(-1, 1, self._shape)
-            self._use_uniform = self._rng.random((self._shape[0], 1)) < self._config.random_share
+            shape = self._shape if self._config.random_motors else (len(self._rows), 1)
+            self._use_uniform = self._rng.random(shape) < self._config.random_share
         self._steps += 1
         if self._informed:
             goals, noisy = self._aim(observation, self._rows[starting])

@@ -64,6 +64,8 @@ class L3PConfig:
     """The standard deviation of action noise, for actions scaled to [-1, 1]."""
     random_share: float = 0.1
     """The share of exploring actions that are uniformly random."""
+    random_motors: bool = False
+    """Make that share of single motors random instead, while the others go on to the goal."""
     action_penalty: float = 0.0
     """The weight of squared actions in the actor's loss."""
     saturation_penalty: float = 0.003
@@ -204,11 +206,13 @@ L3P_PRESETS = {
         steps_per_update=6,
         updates_per_landmark_update=4,
         nearby_share=0.0,
-        noise=0.15,
-        random_share=0.03,
-        saturation_penalty=3e-4,
+        noise=0.08,
+        noise_steps=3,
+        random_share=0.1,
+        random_motors=True,
+        saturation_penalty=0.01,
         exploration="task",
-        budget=200_000,
+        budget=300_000,
     ),
     "paper": L3PConfig(
         n_envs=1,
