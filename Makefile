@@ -27,4 +27,6 @@ docs: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	@# dm_control asks for labmaze, which OGBench never imports and which has no wheel for this Python.
+	$(BIN)/pip install --quiet -c constraints.txt --no-deps ogbench dm_control
 	touch $@
