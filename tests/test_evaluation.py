@@ -75,7 +75,7 @@ def test_a_task_without_success_has_a_return_and_no_rates(env_id, action):
     result = la.evaluate(lambda _: action, env_id, 3)
     for record in result.episodes:
         steps = rollout(agent, gym.make(env_id), 500, record.seed)
-        assert record.episode_return == sum(reward for _, reward, _ in steps)
+        assert record.episode_return == sum(float(reward) for _, reward, _ in steps)
         assert record.success is record.at_end is None
     assert result.success_rate is result.success_interval is result.ever_reached is None
 

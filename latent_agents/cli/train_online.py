@@ -30,7 +30,6 @@ from latent_agents.cli.runs import (
 )
 from latent_agents.cli.settings import Settings, require_same_config
 from latent_agents.interop.access import env_spec
-from latent_agents.interop.arrival import Reached
 from latent_agents.interop.task import Task
 from latent_agents.storage import ModelFile
 
@@ -95,7 +94,7 @@ def online_command(settings: Settings) -> Callable[..., None]:
     return settings.describing(train)
 
 
-def _arrival_test(name: str | None) -> Reached | None:
+def _arrival_test(name: str | None) -> Callable[..., Any] | None:
     if name is None:
         return None
     if not (is_code(name) and callable(test := imported(name))):

@@ -24,6 +24,8 @@ _LOG = logging.getLogger(__name__)
 _IMMUTABLE = (bool, int, float, str, np.number, np.bool_)
 MAX_COPIES = 16  # More separate simulators than this cost memory and gain no speed.
 _MOST_BYTES = 600e6  # For the copies of one batch. Sixteen of MuJoCo's robots take under half.
+# The copies that fitted, by spec. Later ones reuse freed memory, and so would measure too little.
+_FEWER: dict[str, int] = {}
 
 
 @contextmanager
@@ -72,9 +74,12 @@ def as_vec_env(
     envs = [own(_checked(source() if callable(source) else source))]
     memory = psutil.Process().memory_info
     before = memory().rss  # The first env has paid for imports and for all that copies share.
+    name = repr(envs[0].spec)
     while len(envs) < min(n_envs, max_copies or n_envs) and envs[0].render_mode != "human":
-        if frugal and _is_full(len(envs), memory().rss - before):
+        if frugal and (len(envs) == _FEWER.get(name) or _is_full(len(envs), memory().rss - before)):
             _LOG.warning("Making only %d copies of %s, to save memory.", len(envs), envs[0])
+            if envs[0].spec:
+                _FEWER[name] = len(envs)
             break
         if (env := source()).unwrapped is envs[0].unwrapped:  # As ``lambda: env`` does.
             break

@@ -65,6 +65,16 @@ def test_an_env_that_takes_much_memory_gets_fewer_copies_unless_they_are_asked_f
     assert la.L3P("MultiInputPolicy", lambda: make(40), n_envs=5).n_envs == 5
 
 
+def test_a_registered_env_gets_as_few_copies_again_when_they_seem_to_cost_nothing(monkeypatch):
+    monkeypatch.setattr("latent_agents.interop.batching._FEWER", {})
+    with monkeypatch.context() as patch:
+        patch.setattr("latent_agents.interop.batching._is_full", lambda copies, _: copies == 2)
+        assert as_vec_env("Pendulum-v1", 8, frugal=True).num_envs == 2
+    assert as_vec_env("Pendulum-v1", 8, frugal=True).num_envs == 2
+    assert as_vec_env("Pendulum-v1", 8).num_envs == 8
+    assert as_vec_env("CartPole-v1", 8, frugal=True).num_envs == 8
+
+
 def pushes(origin, with_hand):
     """Return rows of a hand that wanders, and shoves an object when it is within 0.1 of it."""
     rng, hands, objects = np.random.default_rng(0), [], []

@@ -154,7 +154,8 @@ def test_chosen_episodes_become_gifs_and_no_file_is_replaced(tmp_path):
 
 
 def test_a_dead_encoder_is_reported_and_earlier_clips_stay(tmp_path):
-    with RecordPlanVideo(large(max_episode_steps=5), tmp_path, size=64) as env:
+    # A frame of this size is more than the pipe's buffer holds, so the next write fails.
+    with RecordPlanVideo(large(max_episode_steps=5), tmp_path, size=256) as env:
         rollout(StraightController(), env, 5)
         rollout(StraightController(), env, 2)
         encoder = env._writer._encoder._write_gen.gi_frame.f_locals["p"]
