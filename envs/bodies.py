@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from latent_agents.arrays import Array
 
-BODIES: dict[str, type["Body"]] = {}
+BODIES: dict[str, type[Body]] = {}
 """Every body that has been defined, by the name that settings and files give it."""
 
 

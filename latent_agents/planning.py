@@ -157,7 +157,7 @@ class Planner(ABC):
             return cls.from_section(file.section(cls.section_name), Task.from_json(file.task))
 
     @classmethod
-    def resolve(cls, source: "Planner | PathLike") -> Self:
+    def resolve(cls, source: Planner | PathLike) -> Self:
         """Return a planner of this kind as it is, or load one."""
         if isinstance(source, cls):
             return source

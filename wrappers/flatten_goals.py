@@ -1,5 +1,7 @@
 """Making vectors of goals that are dicts, as in ``FrankaKitchen-v1``."""
 
+from itertools import pairwise, starmap
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -45,7 +47,7 @@ class FlattenGoals(gym.ObservationWrapper, GoalAdapter, RecordConstructorArgs):
             {key: spaces.flatten_space(part) for key, part in self._spaces.items()}
         )
         ends = np.cumsum([0, *map(spaces.flatdim, goals.values())]).tolist()
-        self.goal_parts = dict(zip(goals, map(slice, ends, ends[1:]), strict=True))
+        self.goal_parts = dict(zip(goals, starmap(slice, pairwise(ends)), strict=True))
 
     def observation(self, observation: dict[str, object]) -> Batch:
         """Return the observation with a vector under each key."""

@@ -50,7 +50,7 @@ class ActionCode:
         """The outputs that a network needs: one for each number or choice."""
         return spaces.flatdim(self.space)
 
-    def covers(self, other: "ActionCode") -> bool:
+    def covers(self, other: ActionCode) -> bool:
         """Whether this code can give the other's actions, near enough."""
         slack = 0 if self.is_discrete else _SLACK * (self.high - self.low)
         return bool(((other.low >= self.low - slack) & (other.high <= self.high + slack)).all())

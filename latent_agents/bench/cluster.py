@@ -44,7 +44,7 @@ class RayAttempt:
             return None
         try:
             status, files = ray.get(self._news)
-        except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError):
+        except ray.exceptions.RayActorError, ray.exceptions.ObjectLostError:
             self._losses += 1
             if self._losses >= _MOST_LOSSES:
                 raise

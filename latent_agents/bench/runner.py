@@ -111,6 +111,6 @@ def _commit(folder: Path) -> str | None:
     try:
         commit = git(["git", "rev-parse", "--short=10", "HEAD"]).strip()
         changes = git(["git", "--no-optional-locks", "status", "--porcelain", "-uno", ":/*.py"])
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
     return f"{commit}-dirty" if changes else commit

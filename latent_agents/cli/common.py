@@ -22,7 +22,7 @@ def require_new_file(path: Path, overwrite: bool) -> None:
     require_writable(path.parent)
 
 
-def require_budget(model: "la.L3P", steps: int | None) -> int:
+def require_budget(model: la.L3P, steps: int | None) -> int:
     """Return ``steps`` or else the task's budget, unless L3P would learn nothing from so few."""
     steps = model.budget if steps is None else steps
     if steps <= model.config.learning_starts:
@@ -30,14 +30,14 @@ def require_budget(model: "la.L3P", steps: int | None) -> int:
     return steps
 
 
-def learn_with_progress(model: "la.L3P", steps: int, **options: Any) -> None:
+def learn_with_progress(model: la.L3P, steps: int, **options: Any) -> None:
     """Train an SB3 model, and keep its progress bar out of the results on standard output."""
     with redirect_stdout(sys.stderr), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "rich is experimental")
         model.learn(steps, progress_bar=True, **options)
 
 
-def save_plot(ax: "Axes", path: Path) -> None:
+def save_plot(ax: Axes, path: Path) -> None:
     """Write the figure that some axes are in, in the format of the path's suffix."""
     with atomic_path(path) as draft:
         ax.figure.figure.savefig(draft, dpi=150, format=path.suffix[1:] or "png")

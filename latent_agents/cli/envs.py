@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import gymnasium as gym
 import tyro
@@ -18,7 +18,7 @@ from latent_agents.interop.arguments import creator_of
 from latent_agents.interop.sealed import Wrap
 from latent_agents.interop.task import Task
 
-Recipe: TypeAlias = EnvSpec | Callable[[], gym.Env]
+type Recipe = EnvSpec | Callable[[], gym.Env]
 """Says how to make an env, so that any number of them can run at once."""
 
 
@@ -129,7 +129,7 @@ def read_indices(words: Sequence[str]) -> list[int] | Literal["auto"] | None:
     try:
         for word in " ".join(words).strip("[]").replace(",", " ").split():
             indices += range(*map(int, word.split(":"))) if ":" in word else [int(word)]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError(f"Expected indices such as 0 1 or 3:9, not {' '.join(words)}.") from None
     return indices
 
@@ -138,7 +138,7 @@ def json_object(text: str | None, flag: str) -> Options:
     """Read a flag's JSON object."""
     try:
         return {**json.loads(text or "{}")}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError(
             f"""{flag} takes a JSON object such as '{{"a": 1}}', not {text}."""
         ) from None

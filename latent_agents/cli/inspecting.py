@@ -42,14 +42,14 @@ class Rollouts:
     seed: int = 0
     """Episode i uses seed + i."""
 
-    def open(self, render_mode: str | None = None) -> tuple["AgentSource", "gym.Env | Recipe"]:
+    def open(self, render_mode: str | None = None) -> tuple[AgentSource, gym.Env | Recipe]:
         """Return the agent and a source of its envs."""
         if (self.model is None) == (self.acting.agent is None):
             raise ValueError("Name one agent: a file, a shipped name, an SB3 zip or MODULE:NAME.")
         acting = replace(self.acting, agent=self.model or self.acting.agent)
         return acting.open(self.env, self.planner, self.plan, render_mode)
 
-    def run(self, agent: "AgentSource", env: EnvSource, episodes: int) -> Json:
+    def run(self, agent: AgentSource, env: EnvSource, episodes: int) -> Json:
         """Return the evaluation, as plain values."""
         options = json_object(self.options, "--options")
         result = la.evaluate(agent, env, episodes, self.seed, pairs=self.pairs, options=options)

@@ -62,7 +62,7 @@ class Run:
 FlatRun = Annotated[Run, tyro.conf.arg(name="")]
 
 
-def save_model(model: "la.L3P | OfflineAgent", folder: Path, record: Record) -> None:
+def save_model(model: la.L3P | OfflineAgent, folder: Path, record: Record) -> None:
     """Write a run's result, in full if it does not fit the fp16 that was asked for."""
     try:
         model.save(folder / MODEL, half="half" in record)

@@ -64,7 +64,7 @@ def offline_command(kind: str, settings: Settings) -> Callable[..., None]:
     return settings.describing(train)
 
 
-def _offline_model(kind: str, record: Record, settings: Settings, folder: Path) -> "OfflineAgent":
+def _offline_model(kind: str, record: Record, settings: Settings, folder: Path) -> OfflineAgent:
     episodes = la.Episodes.load(record["dataset"], record.get("achieved"))
     learner = getattr(la, kind)
     first, automatic = Settings(settings.presets, record["command"]), learner.preset_for(episodes)

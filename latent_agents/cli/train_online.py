@@ -102,7 +102,7 @@ def _arrival_test(name: str | None) -> Callable[..., Any] | None:
     return test
 
 
-def _steps_in_all(model: "la.L3P", steps: int | None, folder: Path) -> int:
+def _steps_in_all(model: la.L3P, steps: int | None, folder: Path) -> int:
     total = require_budget(model, model.planned_timesteps or None if steps is None else steps)
     # A finished model lies beyond the last checkpoint, and no shorter run may replace it.
     finished = la.L3P.load(folder / MODEL) if (folder / MODEL).exists() else model

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import gymnasium as gym
 import minari
@@ -99,11 +99,11 @@ class Episodes:
     @classmethod
     def load(
         cls,
-        source: "DatasetSource",
+        source: DatasetSource,
         achieved: Achieved = None,
         *,
         env: NamedEnv = None,
-    ) -> "Episodes":
+    ) -> Episodes:
         """Read an npz file as OGBench's, an HDF5 file as D4RL's, or a Minari dataset.
 
         Args:
@@ -242,4 +242,4 @@ class Episodes:
         return self
 
 
-DatasetSource: TypeAlias = str | os.PathLike[str] | minari.MinariDataset | Episodes
+type DatasetSource = str | os.PathLike[str] | minari.MinariDataset | Episodes

@@ -8,7 +8,6 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
 
 import h5py
 import numpy as np
@@ -21,7 +20,7 @@ from latent_agents.arrays import Array
 FILE_NAME = "main_data.hdf5"
 _FIELDS = ("observations", "actions", "rewards", "terminations", "truncations", "infos")
 
-_Tree: TypeAlias = "Array | Mapping[str, _Tree] | tuple[_Tree, ...] | None"
+type _Tree = Array | Mapping[str, _Tree] | tuple[_Tree, ...] | None
 
 
 def write_episodes(path: Path, episodes: Iterable[EpisodeBuffer]) -> list[int]:

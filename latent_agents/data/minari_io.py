@@ -178,7 +178,7 @@ def _as_json(spec: EnvSpec | None) -> str | None:
         spec = replace(spec, entry_point=f"{creator.__module__}:{creator.__name__}")
     try:
         return spec.to_json()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -155,7 +155,7 @@ def _numbers(
             continue
         try:
             column = np.array(values)
-        except (ValueError, TypeError, RuntimeError):  # They differ in shape, or are no arrays.
+        except ValueError, TypeError, RuntimeError:  # They differ in shape, or are no arrays.
             continue
         if column.dtype.kind in "biufc":
             yield (*path, *filter(None, key.split("/"))), column

@@ -92,7 +92,7 @@ class EpisodeRing(Hindsight):
     def episodes(self) -> tuple[Episodes, Array]:
         """Return a copy of all that is held, and the lane of each episode."""
         ends = self._now + (self._now > self._first)
-        rows = np.concatenate([*map(np.arange, self._oldest(), ends)])
+        rows = np.concatenate([*map(np.arange, self._oldest(), ends, strict=True)])
         slots, is_last = self.slots(rows), self.last_of(torch.from_numpy(rows)).numpy() == rows
         observations = {key: column[slots] for key, column in self.observations.items()}
         actions, rewards = self.actions[slots], self.rewards[slots]

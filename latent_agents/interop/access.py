@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
@@ -15,8 +15,8 @@ from latent_agents.envs.scene_files import remove_scene_file
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
-AnyEnv: TypeAlias = "gym.Env | VectorEnv | VecEnv"
-EnvSource: TypeAlias = "gym.Env | VecEnv | Callable[[], gym.Env] | EnvSpec | str"
+type AnyEnv = gym.Env | VectorEnv | VecEnv
+type EnvSource = gym.Env | VecEnv | Callable[[], gym.Env] | EnvSpec | str
 
 
 def env_spec(env_id: str, /, max_episode_steps: int | None = None, **kwargs: object) -> EnvSpec:
@@ -46,8 +46,8 @@ def make_env(env_id: str | EnvSpec, /, **kwargs: Any) -> gym.Env:
 @overload
 def made(source: gym.Env | Callable[[], gym.Env] | EnvSpec | str) -> gym.Env: ...
 @overload
-def made(source: "VecEnv") -> "VecEnv": ...
-def made(source: EnvSource) -> "gym.Env | VecEnv":
+def made(source: VecEnv) -> VecEnv: ...
+def made(source: EnvSource) -> gym.Env | VecEnv:
     """Return an env as it is, or the one that an id, a spec or a function makes."""
     if isinstance(source, str | EnvSpec):
         return make_env(source)

@@ -124,6 +124,6 @@ def _is_shared(part: object) -> bool:
         return True
     try:
         part.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
-    except (TypeError, RuntimeError, pickle.PicklingError):  # Such as a lock or an open file.
+    except TypeError, RuntimeError, pickle.PicklingError:  # Such as a lock or an open file.
         return True
     return False

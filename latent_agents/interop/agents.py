@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from latent_agents.arrays import Array, Observation
 from latent_agents.interop.agent_calls import Caller, copier, mapped
 from latent_agents.interop.normalization import Normalized
 
-AgentSource: TypeAlias = PolicyPredictor | Callable[[Any], object]
+type AgentSource = PolicyPredictor | Callable[[Any], object]
 """Anything with SB3's ``predict``, or a function or torch module from observation to action."""
 
 Pick = Callable[[int], int | slice]

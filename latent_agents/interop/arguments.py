@@ -142,7 +142,7 @@ def creator_of(env_id: str | None) -> object:
     entry_point = spec and spec.entry_point
     try:
         return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
-    except (ImportError, gym.error.DependencyNotInstalled):  # Learning from its data needs no env.
+    except ImportError, gym.error.DependencyNotInstalled:  # Learning from its data needs no env.
         return None
 
 

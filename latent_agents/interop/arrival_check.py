@@ -52,7 +52,8 @@ class VecArrivalCheck(VecEnvWrapper):
         rows = np.flatnonzero(self._arrival(last["achieved_goal"], np.asarray(goals)))
         if len(rows):
             flags = success_flags([infos[row] for row in rows])
-            self._claims += map(_Claim, self._episodes[rows], rewards[rows], flags)
+            episodes = self._episodes[rows].tolist()
+            self._claims += map(_Claim, episodes, rewards[rows], flags, strict=True)
             self._weigh()
         self._episodes[dones] += self.num_envs
         return result

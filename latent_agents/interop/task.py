@@ -61,7 +61,7 @@ class Task:
     is_live: bool = field(default=False, compare=False)
 
     @classmethod
-    def of(cls, env: "AnyEnv | EnvSource") -> Self:
+    def of(cls, env: AnyEnv | EnvSource) -> Self:
         """Describe an env, one env of a batch, or what an id, a spec or a function makes."""
         if isinstance(env, str | EnvSpec) or callable(env):
             with made(env) as new:

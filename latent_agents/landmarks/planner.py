@@ -214,7 +214,7 @@ class LandmarkPlanner(Planner):
         """Start one episode without a wrapper. Only planners that sample need a ``seed``."""
         return EpisodeFollower(self.graph, seed)
 
-    def to_networkx(self) -> "networkx.DiGraph[int]":
+    def to_networkx(self) -> networkx.DiGraph[int]:
         """Return the graph for NetworkX, with nodes numbered like ``landmarks``.
 
         Nodes have a ``goal`` and, if there are several, a ``context``. Edges have ``steps``,

@@ -65,7 +65,7 @@ class Heading(nn.Module):
             errors = {}
             for order in permutations(columns):
                 headings, ups = _heading_and_up(torch.tensor(states[:, order]))
-                turned = turn_from(headings[rows], torch.tensor(moves)).numpy()
+                turned = turn_from(headings[torch.tensor(rows)], torch.tensor(moves)).numpy()
                 errors[order] = unexplained(turned), unexplained(ups.diff(dim=0).numpy()[rows])
             order = min(errors, key=lambda each: sum(errors[each]))
             if errors[order][0] < least * (plain := unexplained(moves)):

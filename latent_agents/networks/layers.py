@@ -3,15 +3,13 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from latent_agents.arrays import Array
 from latent_agents.networks.seeding import plain_torch
-
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 
 class NormedReLU(nn.Module):
@@ -116,7 +114,7 @@ def to_arrays(module: nn.Module, prefix: str = "") -> dict[str, Array]:
     return {key: value.numpy(force=True) for key, value in module.state_dict(prefix=prefix).items()}
 
 
-def from_arrays(
+def from_arrays[ModuleT: nn.Module](
     build: Callable[[], ModuleT], arrays: Mapping[str, Array], prefix: str = ""
 ) -> ModuleT:
     """Build a module on the CPU and fill it from ``to_arrays``' result.
@@ -128,7 +126,7 @@ def from_arrays(
     return load_arrays(module, arrays, prefix, assign=True)
 
 
-def load_arrays(
+def load_arrays[ModuleT: nn.Module](
     module: ModuleT, arrays: Mapping[str, Array], prefix: str = "", *, assign: bool = False
 ) -> ModuleT:
     """Fill a module from ``to_arrays``' result, checking every shape."""

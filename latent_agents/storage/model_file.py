@@ -65,7 +65,7 @@ class ModelFile:
             draft.write_bytes(save(arrays, metadata))
 
     @classmethod
-    def read(cls, source: PathLike, kind: str | None = None) -> "ModelFile":
+    def read(cls, source: PathLike, kind: str | None = None) -> ModelFile:
         """Read a path or the name of a shipped model, which must hold ``kind`` if one is given."""
         path = locate(source)
         with _opened(path) as (file, metadata):

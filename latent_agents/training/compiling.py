@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from latent_agents.training.objective import BatchT, Descent
-
-FunctionT = TypeVar("FunctionT", bound=Callable[..., object])
+from latent_agents.training.objective import Descent
 
 # An update's size is what autograd saves for it. Seconds on one laptop core, for each of those:
 _GAIN_PER_TENSOR, _GAIN_PER_NUMBER = 1.2e-5, 4e-10
@@ -18,7 +15,9 @@ _COST, _COST_PER_TENSOR = 15.0, 0.2
 _CPU_OPTIONS = {"cpp_wrapper": True, "fallback_random": True}
 
 
-def compiled(function: FunctionT, device: torch.device) -> FunctionT:
+def compiled[FunctionT: Callable[..., object]](
+    function: FunctionT, device: torch.device
+) -> FunctionT:
     """Return the function compiled whole, for fixed shapes. A call raises if it cannot be."""
     options = {"triton.cudagraphs": True} if device.type == "cuda" else _CPU_OPTIONS
     return torch.compile(  # type: ignore[call-overload]
@@ -41,7 +40,7 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def repays(descents: Sequence[Descent[BatchT]], batch: BatchT, updates: int) -> bool:
+def repays[BatchT](descents: Sequence[Descent[BatchT]], batch: BatchT, updates: int) -> bool:
     """Whether so many updates save more time than compiling takes.
 
     The answer rests on sizes, not on a clock, so that seeded runs repeat.
@@ -55,7 +54,7 @@ def repays(descents: Sequence[Descent[BatchT]], batch: BatchT, updates: int) -> 
     return updates * gain > _COST + _COST_PER_TENSOR * len(sizes)
 
 
-def require_own_weights(name: str, descent: Descent[BatchT], batch: BatchT) -> None:
+def require_own_weights[BatchT](name: str, descent: Descent[BatchT], batch: BatchT) -> None:
     """Raise if the loss reads a trained weight from elsewhere, which compiling would freeze."""
     weights: list[Tensor] = list(descent.weights.values())
     with torch.random.fork_rng(devices=[w.device for w in weights[:1] if w.is_cuda]):

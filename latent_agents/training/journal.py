@@ -17,7 +17,6 @@ from tqdm.auto import tqdm
 from latent_agents.arrays import Batch
 from latent_agents.networks.seeding import global_generators
 from latent_agents.storage import ModelFile, PathLike, Section, refusing_damage, require_writable
-from latent_agents.training.objective import BatchT
 from latent_agents.training.update import UpdateStep
 
 KIND = "OfflineCheckpoint"
@@ -58,7 +57,7 @@ class Journal:
                 )
             _LOG.warning("Resuming from %s.", path)
 
-    def run(
+    def run[BatchT](
         self,
         stage: str,
         step: UpdateStep[BatchT],

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +9,11 @@ from torch.optim.adamw import adamw
 
 from latent_agents.training.products import Precision, has_bf16, has_slow_products, products
 
-BatchT = TypeVar("BatchT")
-
 _SMALL_LAYER = 128 * 128  # Up to this many weights, neither bf16 nor oneDNN gains anything.
 
 
 @dataclass(frozen=True)
-class Objective(Generic[BatchT]):
+class Objective[BatchT]:
     """A loss, the network that it trains, and how AdamW steps it.
 
     The loss must reach the trained weights through ``network`` or its submodules.
@@ -29,7 +26,7 @@ class Objective(Generic[BatchT]):
     max_grad_norm: float | None = None
 
 
-class Descent(nn.Module, Generic[BatchT]):
+class Descent[BatchT](nn.Module):
     """An objective at work. As a module it is the loss, a function of the network's weights.
 
     Attributes:

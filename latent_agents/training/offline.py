@@ -2,20 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic
 
 import torch
 from torch import Tensor
 
 from latent_agents.data.trajectories import Trajectories
-from latent_agents.training.objective import BatchT
 from latent_agents.training.update import Compile, Objective, Precision, UpdateStep
 
 _HELD_OUT_BATCHES = 16
 
 
 @dataclass(frozen=True)
-class Stage(Generic[BatchT]):
+class Stage[BatchT]:
     """One loss, and how its batch is made from randomly drawn rows."""
 
     sample: Callable[[Tensor], BatchT]

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-ConfigT = TypeVar("ConfigT")
 Compile = bool | Literal["auto"]
 
 
-def choose(
-    presets: Mapping[str, ConfigT], preset: "str | ConfigT", settings: Mapping[str, object]
+def choose[ConfigT](
+    presets: Mapping[str, ConfigT], preset: str | ConfigT, settings: Mapping[str, object]
 ) -> ConfigT:
     """Return the preset of that name, or the given config, with ``settings`` applied."""
     if isinstance(preset, str) and preset not in presets:
@@ -30,8 +29,8 @@ def _whole(name: str, value: object) -> object:
     return int(value) if isinstance(value, float) else value
 
 
-def check_names(
-    presets: Mapping[str, ConfigT], preset: "str | ConfigT", settings: Mapping[str, object]
+def check_names[ConfigT](
+    presets: Mapping[str, ConfigT], preset: str | ConfigT, settings: Mapping[str, object]
 ) -> ConfigT:
     """Refuse unknown names at once, before the task is known that ``"auto"`` will choose by.
 
@@ -42,7 +41,7 @@ def check_names(
     return choose(presets, config, {name: getattr(config, name, None) for name in settings})
 
 
-def config_from_json(config_class: type[ConfigT], values: Mapping[str, Any]) -> ConfigT:
+def config_from_json[ConfigT](config_class: type[ConfigT], values: Mapping[str, Any]) -> ConfigT:
     """Invert ``dataclasses.asdict`` after a trip through JSON, nested configs included."""
     types, restored = get_type_hints(config_class), dict(values)
     for name, value in values.items():

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Generic
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from torch import Tensor
 from latent_agents.arrays import Array
 from latent_agents.networks.seeding import plain_torch
 from latent_agents.training import compiling
-from latent_agents.training.objective import BatchT, Descent, Objective
+from latent_agents.training.objective import Descent, Objective
 from latent_agents.training.presets import Compile, require_compile
 from latent_agents.training.products import Precision
 
@@ -30,7 +29,7 @@ __all__ = [
 _LOG = logging.getLogger(__name__)
 
 
-class UpdateStep(Generic[BatchT]):
+class UpdateStep[BatchT]:
     """Draw a batch, step each objective in turn on it, then run ``after``.
 
     ``sample`` is always eager, so it may use NumPy or ask an env. All the rest is one function,

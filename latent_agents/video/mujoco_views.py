@@ -20,7 +20,7 @@ ViewChoice = str | int | Mapping[str, object]
 """The name or index of one of a model's cameras, or attributes of an ``MjvCamera``."""
 
 
-def own_renderer(env: gym.Env[object, object]) -> "MujocoRenderer | None":
+def own_renderer(env: gym.Env[object, object]) -> MujocoRenderer | None:
     """Return the renderer of one of Gymnasium's MuJoCo envs."""
     body = getattr(env, "point_env", None) or getattr(env, "ant_env", env)
     return getattr(body, "mujoco_renderer", None)

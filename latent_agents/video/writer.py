@@ -70,7 +70,7 @@ class VideoWriter:
             )
 
 
-def side_by_side(clips: Sequence["VideoClip"]) -> "VideoClip":
+def side_by_side(clips: Sequence[VideoClip]) -> VideoClip:
     """Join clips of one height, left to right. Shorter ones hold their last frame."""
     from moviepy import clips_array
 

@@ -141,4 +141,4 @@ def test_seeded_runs_in_threads_equal_those_in_turn(episodes):
 
     with ThreadPoolExecutor(2) as pool:
         together = list(pool.map(train, (0, 1)))
-    assert all(map(torch.equal, together, map(train, (0, 1))))
+    assert all(map(torch.equal, together, map(train, (0, 1)), strict=True))

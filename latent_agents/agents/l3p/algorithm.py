@@ -75,7 +75,7 @@ class L3P(PlanningDDPG):
     def __init__(
         self,
         policy: str | type[L3PPolicy],
-        env: "EnvSource | Task",
+        env: EnvSource | Task,
         learning_rate: float | Schedule | None = None,
         *,
         preset: str | L3PConfig = "auto",
@@ -193,7 +193,7 @@ class L3P(PlanningDDPG):
     def load(  # type: ignore[override]
         cls,
         path: PathLike,
-        env: "EnvSource | None" = None,
+        env: EnvSource | None = None,
         device: torch.device | str = "auto",
         **kwargs: Any,
     ) -> Self:

@@ -166,7 +166,7 @@ class Learner:
         before, frames = features.see(at[:, 0], at[:, 1], states)
         after = features(ends, at[:, 1], end_states)
         columns = before, after, features.from_env(actions, frames), *outcomes, at
-        return [*map(_Steps, *(column.split(size) for column in columns))]
+        return [*map(_Steps, *(column.split(size) for column in columns), strict=True)]
 
     def _critic_loss(self, batch: _Steps) -> Tensor:
         policy, gamma = self._policy, self._policy.critic.gamma

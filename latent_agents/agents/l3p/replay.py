@@ -202,7 +202,7 @@ class HindsightReplay(BaseBuffer):
                 centres.shape, generator=ring.generator, dtype=torch.float32
             ).numpy()
             goals[nearby] = centres + offsets * (stride * _NEARBY_STRIDES / len(stride) ** 0.5)
-        others = ring.draw(borrowed.sum()).numpy()
+        others = ring.draw(int(borrowed.sum())).numpy()
         goals[borrowed] = ring.observations["desired_goal"][ring.slots(others)]
         return goals
 

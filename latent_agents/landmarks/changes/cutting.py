@@ -94,7 +94,7 @@ def _may_be_a_cell(stepping: Array, counters: list[int]) -> bool:
     if len(counters) == 1:  # A corridor, perhaps two cells wide.
         return bool(others.any(axis=0).sum() < 2)
     walking = np.any(stepping[:, counters], axis=1)
-    return len(counters) in (2, 3) and others[walking].any(axis=1).mean() < _EVENTFUL
+    return len(counters) in (2, 3) and bool(others[walking].any(axis=1).mean() < _EVENTFUL)
 
 
 def _lies_in(column: Array, goals: Array) -> bool:

@@ -55,7 +55,8 @@ def unseen_results(
     drawn = [each[: int(share) + 1] for each, share in zip(starts, shares, strict=True)]
     if not any(map(len, drawn)):
         return rules
-    imagined = space.flags(np.vstack(list(map(space.shifted, drawn, shifts)))).astype(np.float32)
+    shifted = list(map(space.shifted, drawn, shifts, strict=True))
+    imagined = space.flags(np.vstack(shifted)).astype(np.float32)
     weights = np.concatenate(
         [np.full(len(d), n / max(len(d), 1)) for d, n in zip(drawn, counts, strict=True)]
     )

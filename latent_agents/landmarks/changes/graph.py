@@ -1,7 +1,7 @@
 """``ChangeGraph``: a graph whose nodes are states of the goal, and whose edges are changes."""
 
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, ClassVar, Self, TypeVar, get_type_hints
+from typing import Any, ClassVar, Self, get_type_hints
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from latent_agents.landmarks.config import PlannerConfig
 from latent_agents.landmarks.interface import Graph, Route
 from latent_agents.planning import Plan
 from latent_agents.storage import Section
-
-RecordT = TypeVar("RecordT")
 
 _MOST_CHANGES = 20_000
 
@@ -150,7 +148,7 @@ def to_arrays(record: Any, prefix: str) -> dict[str, Array]:
     return arrays
 
 
-def from_arrays(kind: type[RecordT], arrays: dict[str, Array], prefix: str) -> RecordT:
+def from_arrays[RecordT](kind: type[RecordT], arrays: dict[str, Array], prefix: str) -> RecordT:
     """Invert ``to_arrays``."""
     parts = {
         name: from_arrays(hint, arrays, f"{prefix}{name}.")

@@ -15,7 +15,9 @@ from latent_agents.planning import WithGoal, substitute_goals
 _CHUNK = 8192
 
 
-def value_to_steps(values: Array, at_goal: Array, miss_reward: float, gamma: float) -> Array:
+def value_to_steps(
+    values: Array, at_goal: Array | float, miss_reward: float, gamma: float
+) -> Array:
     """Invert ``value = never + gamma ** steps * (at_goal - never)``.
 
     Here ``never`` is the value of missing the goal for ever. Measuring against the critic's own

@@ -159,7 +159,8 @@ class Crossings:
         count, found = len(regions.contexts), [np.empty((0, 2), int)]
         untried = (_around(self.passes, regions) < _TRIED) & (_around(self.take_offs, regions) == 0)
         places, contexts = np.divmod(self.jumps[:, :2], count)
-        for change in np.unique(contexts[contexts[:, 0] != contexts[:, 1]], axis=0):
+        changes: Array = contexts[np.not_equal(*contexts.T)]
+        for change in np.unique(changes, axis=0):
             spots = places[(contexts == change).all(axis=1)]
             for other in regions.contexts.after_the_same_change(*change):
                 found.append(spots[untried[other[0], spots[:, 0]]] * count + other)

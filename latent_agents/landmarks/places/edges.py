@@ -105,7 +105,8 @@ def connect(
 
     nodes = np.stack([sources[kept], targets[kept]], axis=1)
     walks = Edges.walks(nodes, np.broadcast_to(steps, kept.shape)[kept])
-    doubts = np.maximum(missed[kept], crossings.kept_out(regions)[nodes[:, 0]])
+    kept_out = crossings.kept_out(regions)[nodes[:, 0]]
+    doubts = np.maximum(missed[kept], kept_out)
     walks = walks._replace(penalties=reachability.leg_steps * doubts**2)
     edges = _with_jumps(walks, crossings, regions, typical, limit)
     return edges.only(np.arange(len(edges.steps))), typical
