@@ -96,7 +96,7 @@ def zoo() -> Result:
 
 
 def ogbench_giant() -> Result:
-    """Solve OGBench's five tasks, 20 episodes each. It needs ``pip install ogbench``."""
+    """Solve OGBench's five tasks, 20 episodes each. It needs the ogbench package."""
     import ogbench  # noqa: F401
 
     def make() -> gym.Env[Any, Any]:

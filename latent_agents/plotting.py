@@ -159,7 +159,7 @@ def _open_panels(
     if ax is not None:
         ax.set_title(title, parse_math=False)
         return [(ax, None)]
-    contexts: list[int | None] = [None]
+    contexts: Sequence[int | None] = [None]
     if graph.contexts is not None and len(graph.context_names or ()) > 1:
         contexts = sorted(np.argsort(-np.bincount(graph.contexts))[:_MOST_CONTEXTS].tolist())
     bridges = [plan for plan in plans if plan.latent_anchors is not None][-1:]

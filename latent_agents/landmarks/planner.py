@@ -206,7 +206,7 @@ class LandmarkPlanner(Planner):
         seen = start if isinstance(start, Mapping) else {"achieved_goal": start}
         batch = as_batch({**seen, "desired_goal": goal}, self.task.goal_size)
         ends = {key: batch[key].astype(float) for key in ("achieved_goal", "desired_goal")}
-        if not np.isfinite([*ends.values()]).all():
+        if not np.isfinite(np.append(*ends.values())).all():
             raise ValueError(f"A route needs a finite start and goal, got {start!r} and {goal!r}.")
         return self.graph.route(batch | ends)
 

@@ -129,7 +129,7 @@ def validate(
     for first, arrivals in runs:
         for row in np.flatnonzero(np.isinf(arrivals)):
             seen = {key: part[row : row + 1] for key, part in first.items()}
-            whole = np.isfinite([seen["achieved_goal"], seen["desired_goal"]]).all()
+            whole = np.isfinite(np.append(seen["achieved_goal"], seen["desired_goal"])).all()
             route = graph.route(seen) if whole else None
             failed.append(route.steps if route else np.nan)
 
