@@ -41,9 +41,7 @@ class L3PConfig:
     tau: float = 0.05
     """How far the target networks move in an update."""
     leg_steps: int | None = None
-    """The subgoal horizon in steps, by default the task's. It sets the next few."""
-    patience: float = 1.0
-    """Stretches the horizon for the discount and the window."""
+    """The subgoal horizon in steps, by default the task's. It sets the next three, if unset."""
     gamma: float | None = None
     """The discount: 1 - 0.6 / leg_steps."""
     window: int | None = None
@@ -119,8 +117,8 @@ class L3PConfig:
             raise ValueError("raw_inputs leaves no place for a body's view. Pass body=None too.")
         if 0 in (self.stride, self.power) or max(self.cooldown, self.power or 0) > 1:
             raise ValueError("stride and power must be positive, and cooldown and power at most 1.")
-        if self.launch_share > 1 or self.patience < 1:
-            raise ValueError("launch_share must be at most 1, and patience at least 1.")
+        if self.launch_share > 1:
+            raise ValueError(f"launch_share must be at most 1, got {self.launch_share}.")
         if self.power and (self.touch or self.raw_inputs or self.return_steps > 1):
             raise ValueError(
                 "power goes with neither touch, raw_inputs nor return_steps. Pass power=None."
@@ -138,8 +136,8 @@ class L3PConfig:
             learning_starts=warm_up,
             buffer_size=max(self.buffer_size, warm_up),
             leg_steps=leg_steps,
-            gamma=self.gamma or 1 - 0.6 / (self.patience * leg_steps),
-            window=self.window or round(2 * self.patience * leg_steps),
+            gamma=self.gamma or 1 - 0.6 / leg_steps,
+            window=self.window or 2 * leg_steps,
             noise_steps=self.noise_steps or max(1, round(leg_steps / 4)),
         )
 
@@ -185,13 +183,17 @@ L3P_PRESETS = {
     "sliding": replace(
         _OBJECT,
         net_arch=(256, 256, 256),
-        patience=2,
+        learning_rate=6e-4,
+        cooldown=0.6,
+        steps_per_update=4,
+        tau=0.02,
+        window=60,
         future_share=0.5,
         nearby_share=0.0,
         borrowed_share=0.25,
         launch_share=0.3,
         return_steps=3,
-        budget=500_000,
+        budget=240_000,
     ),
     "indirect": replace(
         _WALKER, least_stride=5, steps_per_update=6, noise=0.3, noise_steps=4, random_share=0.15
