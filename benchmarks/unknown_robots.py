@@ -111,7 +111,7 @@ def runs(
 ARMS = [
     *runs("Push", "FetchPush-v4", 50, 120_000, 2, rival_seconds=360),
     *runs("Pick and place", "FetchPickAndPlace-v4", 50, 272_000, 2, rival_seconds=930),
-    *runs("Slide", "FetchSlide-v4", 50, 496_000),
+    *runs("Slide", "FetchSlide-v4", 50, 240_000),
     *runs("Hand reach", "HandReach-v3", 50, 296_000),
     *runs("Panda push", "panda_gym:PandaPush-v3", 50, 120_000),
 ]
